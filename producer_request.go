@@ -58,7 +58,7 @@ func (p *Producer) launch(r *request, verified <-chan error, now time.Time) {
 	}
 	r.sentAt, k.requests = now, append(k.requests, r)
 	p.workers.Go(func() {
-		answers, throttle, err := r.Do(pipe)
+		throttle, err := r.Do(pipe)
 		if err == nil && verified != nil {
 			err = <-verified
 		}
@@ -72,13 +72,13 @@ func (p *Producer) launch(r *request, verified <-chan error, now time.Time) {
 		case err != nil:
 			p.resetLink(k, fmt.Errorf("broker at %s: %w", k.broker.address, err), now)
 		default:
-			p.answered(r, answers, throttle, now)
+			p.answered(r, throttle, now)
 		}
 		p.dispatch(now)
 	})
 }
 
-func (p *Producer) answered(r *request, answers []sender.Answer, throttle time.Duration, now time.Time) {
+func (p *Producer) answered(r *request, throttle time.Duration, now time.Time) {
 	k, b := r.link, r.link.broker
 	k.requests = slices.DeleteFunc(k.requests, func(other *request) bool { return other == r })
 	k.open, k.err, k.failures, k.quietSince = true, nil, 0, now
@@ -96,7 +96,7 @@ func (p *Producer) answered(r *request, answers []sender.Answer, throttle time.D
 	var slowest time.Duration
 	stored, sidelined := false, false
 	for i, a := range r.attempts {
-		l, answer := a.lane, answers[i]
+		l, answer := a.lane, &r.Parts[i].Answer
 		if answer.Stored() {
 			stored, slowest = true, max(slowest, latency)
 			if l.lastReply.WaitsForFollower() {
@@ -140,7 +140,7 @@ func (a attempt) end(reply sender.Reply, sentAt time.Time) {
 	}
 }
 
-func (p *Producer) followHint(l *laneQueue, answer sender.Answer, now time.Time) {
+func (p *Producer) followHint(l *laneQueue, answer *sender.Answer, now time.Time) {
 	p.learnBroker(answer.Leader, answer.LeaderAddress, now)
 	state := l.state
 	state.Leader, state.Epoch = answer.Leader, answer.LeaderEpoch

@@ -12,7 +12,9 @@ import (
 //
 // Its one buffer holds the header and the records from the front, and each
 // record's Mobility from the back, so the buffer is all the memory it uses.
-// Seal may run while another goroutine calls Count, Size, Cap, Newest or Holds.
+// Those at the back are written only once they differ, which most never do.
+// Compress and Stamped may run while another goroutine calls Count, Size, Cap,
+// Newest or Holds.
 type Batch struct {
 	buf    []byte // its length never changes but in Refit
 	size   int    // header and records, uncompressed
@@ -20,10 +22,11 @@ type Batch struct {
 	base   int64 // the time that records' deltas are from
 	newest int64
 	most   Mobility
+	mixed  bool // some record is less mobile than most
 
-	sealed   bool
-	wireSize int // once sealed
-	codec    int8
+	sealed bool // by Compress
+	saved  int  // bytes, by the codec
+	codec  int8
 }
 
 // New returns an empty batch in buf.
@@ -60,6 +63,10 @@ func (b *Batch) Append(r *Record, body int) {
 	}
 	b.size = len(r.appendBody(appendFraming(b.buf[:b.size], r.Millis-b.base, int64(b.count), body)))
 	b.note(r.Millis, r.Mobility)
+	// Records take turns among the partitions, so the processor cannot foresee
+	// where the next one goes. Unwarned, it holds up Send's unlock until then.
+	const cacheLine, farthest = 64, 2 << 10
+	prefetch(b.buf[b.size:min(b.size+min(body, farthest)+2*cacheLine, len(b.buf))])
 }
 
 func (b *Batch) appendEncoded(millis int64, m Mobility, body []byte) {
@@ -68,17 +75,31 @@ func (b *Batch) appendEncoded(millis int64, m Mobility, body []byte) {
 }
 
 func (b *Batch) note(millis int64, m Mobility) {
+	if m != b.most || b.mixed {
+		b.noteMobility(m)
+	}
 	b.count++
-	b.buf[len(b.buf)-b.count] = byte(m)
-	b.most = max(b.most, m)
 	b.newest = max(b.newest, millis)
+}
+
+func (b *Batch) noteMobility(m Mobility) {
+	if b.count > 0 {
+		back := b.buf[len(b.buf)-b.count-1:]
+		for i := 1; !b.mixed && i < len(back); i++ {
+			back[i] = byte(b.most)
+		}
+		back[0], b.mixed = byte(m), true
+	}
+	b.most = max(b.most, m)
 }
 
 // Refit moves the batch into buf, of at least Space bytes, and returns the old buffer.
 func (b *Batch) Refit(buf []byte) []byte {
 	old := b.buf
 	copy(buf, old[:b.size])
-	copy(buf[len(buf)-b.count:], old[len(old)-b.count:])
+	if b.mixed {
+		copy(buf[len(buf)-b.count:], old[len(old)-b.count:])
+	}
 	b.buf = buf
 	return old
 }
@@ -97,15 +118,17 @@ func (b *Batch) Release() []byte {
 // write position never passes the read position.
 func (b *Batch) Filter(keep func(index int, r *Record) bool) {
 	b.unseal()
-	rest, count := b.buf[headerSize:b.size], b.count
-	b.size, b.count, b.most, b.newest = headerSize, 0, Fixed, math.MinInt64
+	rest, count, mobility, mixed := b.buf[headerSize:b.size], b.count, b.most, b.mixed
+	b.size, b.count, b.most, b.mixed, b.newest = headerSize, 0, Fixed, false, math.MinInt64
 	var r Record
 	for i := range count {
 		var delta int64
 		var body []byte
 		delta, body, rest = cutRecord(rest)
 		r.readBody(body)
-		mobility := Mobility(b.buf[len(b.buf)-1-i])
+		if mixed {
+			mobility = Mobility(b.buf[len(b.buf)-1-i])
+		}
 		r.Millis, r.Mobility = b.base+delta, mobility
 		if keep(i, &r) {
 			b.appendEncoded(b.base+delta, mobility, body)

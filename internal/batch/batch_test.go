@@ -44,6 +44,13 @@ func build(records []Record) *Batch {
 	return &b
 }
 
+func seal(b *Batch, stamp Stamp, compressor kgo.Compressor) []byte {
+	if compressor != nil {
+		b.Compress(compressor)
+	}
+	return b.Stamped(stamp)
+}
+
 // mustDecodeTo reads the wire form with franz-go's own decoder.
 func mustDecodeTo(t *rapid.T, wire []byte, stamp Stamp, want []Record) {
 	var rb kmsg.RecordBatch
@@ -87,8 +94,8 @@ func TestSealAndFilterAgreeWithAnotherDecoder(t *testing.T) {
 		compressor, _ := kgo.DefaultCompressor(rapid.SampledFrom(codecs).Draw(t, "codec"))
 		records, stamp := anyRecords.Draw(t, "records"), Stamp{ProducerID: 1 << 40, Epoch: 3, Sequence: 99}
 		b := build(records)
-		first := slices.Clone(b.Seal(stamp, compressor))
-		if mustDecodeTo(t, first, stamp, records); !slices.Equal(first, b.Seal(stamp, compressor)) {
+		first := slices.Clone(seal(b, stamp, compressor))
+		if mustDecodeTo(t, first, stamp, records); !slices.Equal(first, seal(b, stamp, compressor)) {
 			t.Fatal("a resend would differ")
 		}
 		var kept []Record
@@ -102,7 +109,7 @@ func TestSealAndFilterAgreeWithAnotherDecoder(t *testing.T) {
 			return r.Mobility != Free
 		})
 		if len(kept) > 0 {
-			mustDecodeTo(t, b.Seal(NoStamp, compressor), NoStamp, kept)
+			mustDecodeTo(t, seal(b, NoStamp, compressor), NoStamp, kept)
 		}
 	})
 }
@@ -114,7 +121,7 @@ func TestPlainBatchesJoin(t *testing.T) {
 		b := head.Load(make([]byte, head.Space()))
 		b.Refit(make([]byte, b.SpaceWithAll(tail)))
 		b.Absorb(tail)
-		mustDecodeTo(t, b.Seal(NoStamp, nil), NoStamp, slices.Concat(first, second))
+		mustDecodeTo(t, b.Stamped(NoStamp), NoStamp, slices.Concat(first, second))
 	})
 }
 
@@ -122,7 +129,7 @@ func TestLargestBodyFitsTheLimitExactly(t *testing.T) {
 	for _, limit := range []int{130, 8260, 1_048_588} {
 		for size := limit - 80; size < limit-60; size++ {
 			r := Record{Value: make([]byte, size)}
-			if wire := build([]Record{r}).Seal(NoStamp, nil); (len(wire) <= limit) != (r.BodySize() <= LargestBody(limit)) {
+			if wire := build([]Record{r}).Stamped(NoStamp); (len(wire) <= limit) != (r.BodySize() <= LargestBody(limit)) {
 				t.Errorf("a batch of %d bytes is misjudged against %d", len(wire), limit)
 			}
 		}

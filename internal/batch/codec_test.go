@@ -29,7 +29,7 @@ func BenchmarkCodecs(b *testing.B) {
 						r := &records[next%len(records)]
 						batch.Append(r, r.BodySize())
 					}
-					plain, packed = plain+batch.Size(), packed+len(batch.Seal(NoStamp, compressor))
+					plain, packed = plain+batch.Size(), packed+len(seal(&batch, NoStamp, compressor))
 				}
 				b.ReportMetric(float64(b.Elapsed())/float64(next), "ns/record")
 				b.ReportMetric(float64(plain)/float64(packed), "ratio")

@@ -43,43 +43,41 @@ type Stamp struct {
 // NoStamp marks a batch that is sent without idempotence.
 var NoStamp = Stamp{ProducerID: -1, Epoch: -1, Sequence: -1}
 
-// Seal returns the batch as it goes on the wire. The first call compresses it
-// in place, if compressor is not nil and that makes it smaller; later calls
-// with the same stamp return the same bytes.
-func (b *Batch) Seal(stamp Stamp, compressor kgo.Compressor) []byte {
-	if !b.sealed {
-		b.sealed, b.wireSize = true, b.size
-		if compressor != nil {
-			b.compress(compressor)
-		}
+// Compress packs the records in place, if that makes them smaller. Only the
+// first call does anything, and no record may be added after it.
+func (b *Batch) Compress(compressor kgo.Compressor) {
+	if b.sealed {
+		return
 	}
-	wire := b.buf[:b.wireSize]
-	b.finish(wire, b.codec, stamp)
-	return wire
-}
-
-func (b *Batch) compress(compressor kgo.Compressor) {
+	b.sealed = true
 	out := scratch.Get().(*bytes.Buffer)
 	defer scratch.Put(out)
 	out.Reset()
 	records := b.buf[headerSize:b.size]
 	if packed, codec := compressor.Compress(out, records); codec > kgo.CodecNone && len(packed) < len(records) {
-		b.wireSize, b.codec = headerSize+copy(records, packed), int8(codec)
+		b.saved, b.codec = len(records)-copy(records, packed), int8(codec)
 	}
+}
+
+// Stamped returns the batch as it goes on the wire. The same stamp gives the same bytes.
+func (b *Batch) Stamped(stamp Stamp) []byte {
+	wire := b.buf[:b.size-b.saved]
+	b.finish(wire, b.codec, stamp)
+	return wire
 }
 
 func (b *Batch) unseal() {
 	if b.codec != 0 {
 		copy(b.buf[headerSize:], b.plainRecords())
 	}
-	b.sealed, b.codec = false, 0
+	b.sealed, b.saved, b.codec = false, 0, 0
 }
 
 func (b *Batch) plainRecords() []byte {
 	if b.codec == 0 {
 		return b.buf[headerSize:b.size]
 	}
-	records, err := decompressor.Decompress(b.buf[headerSize:b.wireSize], kgo.CompressionCodecType(b.codec))
+	records, err := decompressor.Decompress(b.buf[headerSize:b.size-b.saved], kgo.CompressionCodecType(b.codec))
 	if err != nil {
 		panic(fmt.Sprintf("evenkeel: a batch compressed in this process does not decompress: %v", err))
 	}
@@ -101,7 +99,19 @@ func (b *Batch) finish(wire []byte, codec int8, stamp Stamp) {
 	order.PutUint16(wire[atEpoch:], uint16(stamp.Epoch))
 	order.PutUint32(wire[atSequence:], uint32(stamp.Sequence))
 	order.PutUint32(wire[atCount:], uint32(b.count))
-	order.PutUint32(wire[atCRC:], crc32.Checksum(wire[atAttributes:], castagnoli))
+	order.PutUint32(wire[atCRC:], checksum(wire))
+}
+
+// checksum fetches one step ahead, which halves its time for a batch that has
+// left the cache. A step is a whole block of hash/crc32's fastest loop.
+func checksum(wire []byte) (sum uint32) {
+	const step = 4032
+	for from, to := atAttributes, 64; from < len(wire); from, to = to, to+step {
+		to = min(to, len(wire))
+		prefetch(wire[to:min(to+step, len(wire))])
+		sum = crc32.Update(sum, castagnoli, wire[from:to])
+	}
+	return sum
 }
 
 // AppendPlain appends the batch to dst, uncompressed and without a stamp.
@@ -141,6 +151,5 @@ func (b *Batch) Absorb(p Plain) {
 func (p Plain) Load(buf []byte) Batch {
 	b := Batch{buf: buf, size: copy(buf, p), count: p.Count(), base: p.Base()}
 	b.newest = int64(binary.BigEndian.Uint64(p[atNewestTime:]))
-	clear(buf[len(buf)-b.count:])
 	return b
 }

@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -25,11 +27,19 @@ type Pipe struct {
 	client *kgo.Client
 	broker *kgo.Broker
 	zstd   bool
+	next   atomic.Pointer[gappedFrame]
 }
 
 // NewPipe returns a pipe that connects on first use. Without replies, it is for acks=0.
 func (c *Control) NewPipe(address string, replies, zstd bool) (*Pipe, error) {
-	options := c.connection.singleBroker(address)
+	p := &Pipe{zstd: zstd}
+	options := append(c.connection.singleBroker(address), kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := c.connection.dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return splicingConn{Conn: conn, next: &p.next}, nil
+	}))
 	if !replies {
 		versions := kversion.Stable()
 		versions.SetMaxKeyVersion(kmsg.Produce.Int16(), LastVersionByName)
@@ -39,7 +49,8 @@ func (c *Control) NewPipe(address string, replies, zstd bool) (*Pipe, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Pipe{client: client, broker: client.SeedBrokers()[0], zstd: zstd}, nil
+	p.client, p.broker = client, client.SeedBrokers()[0]
+	return p, nil
 }
 
 // Produce sends a produce request once. Without replies it must be a plain

@@ -2,7 +2,6 @@ package sender
 
 import (
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -27,6 +26,7 @@ type Part struct {
 	Partition int32
 	Batch     *batch.Batch
 	Stamp     batch.Stamp
+	Answer    Answer // set by Do
 }
 
 // Answer is a broker's reply to a Part, with its hint at a newer leader.
@@ -51,6 +51,7 @@ type Exchange struct {
 	mu        sync.Mutex // held while reading or writing the batches
 	abandoned bool
 	sent      bool
+	writing   bool // the connection reads the batches' buffers, without the lock
 }
 
 // Follow makes e go on the wire after previous, which may be nil. Call it before Do.
@@ -67,8 +68,20 @@ func (e *Exchange) Follow(previous *Exchange) {
 func (e *Exchange) Abandon() (sent bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.writing && !e.abandoned {
+		// The write may be blocked. It keeps the old buffers, which nothing else may then reuse.
+		for _, part := range e.Parts {
+			part.Batch.Refit(make([]byte, part.Batch.Cap()))
+		}
+	}
 	e.abandoned = true
 	return e.sent
+}
+
+func (e *Exchange) written() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.writing = false
 }
 
 // AppendPlain is b.AppendPlain for a batch of this exchange, which Do may be sealing.
@@ -78,96 +91,93 @@ func (e *Exchange) AppendPlain(dst []byte, b *batch.Batch) []byte {
 	return b.AppendPlain(dst)
 }
 
-// Do sends the request and returns an answer for each part, and how long the
+// Do sends the request, gives each part its Answer, and returns how long the
 // broker asks us to hold off. After an error, Abandon says whether it was sent.
-func (e *Exchange) Do(pipe *cluster.Pipe) (answers []Answer, throttle time.Duration, err error) {
+func (e *Exchange) Do(pipe *cluster.Pipe) (throttle time.Duration, err error) {
 	defer e.release()
-	request := e.build()
+	request := e.build(pipe)
 	if e.after != nil {
 		<-e.after
 	}
 	var response *kmsg.ProduceResponse
 	if e.Acks == 0 {
-		response, err = pipe.Produce(&request.ProduceRequest)
+		response, err = pipe.Produce(request.copied())
 	} else {
 		response, err = pipe.Produce(request)
 	}
 	if err != nil {
-		return nil, 0, err
+		return 0, err
 	}
-	return e.read(response), time.Duration(response.ThrottleMillis) * time.Millisecond, nil
+	e.read(request.topics, response)
+	return time.Duration(response.ThrottleMillis) * time.Millisecond, nil
 }
 
-func (e *Exchange) build() *wireRequest {
-	request := &wireRequest{exchange: e}
+func (e *Exchange) build(pipe *cluster.Pipe) *wireRequest {
+	request := &wireRequest{exchange: e, pipe: pipe}
 	request.Acks, request.TimeoutMillis = e.Acks, int32(ReplicationWait.Milliseconds())
-	topics := map[string]int{}
-	for _, part := range e.Parts {
-		at, ok := topics[part.Topic]
-		if !ok {
-			at, topics[part.Topic] = len(request.Topics), len(request.Topics)
-			request.Topics = append(request.Topics, kmsg.ProduceRequestTopic{Topic: part.Topic, TopicID: part.TopicID})
-			request.byName = request.byName || part.TopicID == [16]byte{}
+	topics, at := map[string]int{}, 0
+	for i := range e.Parts {
+		part := &e.Parts[i]
+		if i == 0 || part.Topic != e.Parts[i-1].Topic {
+			var known bool
+			if at, known = topics[part.Topic]; !known {
+				at, topics[part.Topic] = len(request.topics), len(request.topics)
+				request.topics = append(request.topics, nil)
+			}
 		}
-		records, ok := e.seal(part)
-		if !ok {
-			request.Topics = nil
-			break
-		}
-		topic := &request.Topics[at]
-		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: part.Partition, Records: records})
-		request.size += len(records) + len(part.Topic) + 32
+		request.topics[at] = append(request.topics[at], part)
+		e.compress(part.Batch)
 	}
 	return request
 }
 
-// seal locks for one batch at a time, so that Abandon never waits long.
-func (e *Exchange) seal(part Part) (records []byte, ok bool) {
+// compress locks for one batch at a time, so that Abandon never waits long.
+func (e *Exchange) compress(b *batch.Batch) {
+	if e.Compressor == nil {
+		return
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.abandoned {
-		return nil, false
+	if !e.abandoned {
+		b.Compress(e.Compressor)
 	}
-	records = part.Batch.Seal(part.Stamp, e.Compressor)
-	if e.Acks == 0 { // we are not told when such a request is encoded
-		e.sent = true
-		return slices.Clone(records), true
-	}
-	return records, true
 }
 
-func (e *Exchange) read(response *kmsg.ProduceResponse) []Answer {
+// read gives each part its answer. A broker keeps neither the topics' order nor the partitions'.
+func (e *Exchange) read(topics []topicParts, response *kmsg.ProduceResponse) {
 	type key struct {
-		topic     string
-		id        [16]byte
-		partition int32
+		name string
+		id   [16]byte
 	}
-	keyOf := func(topic string, id [16]byte, partition int32) key {
+	keyOf := func(name string, id [16]byte) key {
 		if response.Version > cluster.LastVersionByName {
-			return key{id: id, partition: partition}
+			return key{id: id}
 		}
-		return key{topic: topic, partition: partition}
+		return key{name: name}
 	}
-	answers := make([]Answer, len(e.Parts))
-	index := make(map[key]int, len(e.Parts))
-	for i, part := range e.Parts {
-		index[keyOf(part.Topic, part.TopicID, part.Partition)] = i
-		answers[i] = Answer{Reply: Reply{Sent: true, Offset: -1}, LeaderEpoch: -1}
-		if e.Acks != 0 {
-			answers[i].Err = errNotInResponse
+	unanswered := Answer{Reply: Reply{Sent: true, Offset: -1}, LeaderEpoch: -1}
+	if e.Acks != 0 {
+		unanswered.Err = errNotInResponse
+	}
+	index := make(map[key]map[int32]*Part, len(topics))
+	for _, parts := range topics {
+		byPartition := make(map[int32]*Part, len(parts))
+		for _, part := range parts {
+			part.Answer, byPartition[part.Partition] = unanswered, part
 		}
+		index[keyOf(parts[0].Topic, parts[0].TopicID)] = byPartition
 	}
 	for _, topic := range response.Topics {
-		for _, partition := range topic.Partitions {
-			if i, ok := index[keyOf(topic.Topic, topic.TopicID, partition.Partition)]; ok {
-				answers[i] = readAnswer(partition, response.Brokers)
+		byPartition := index[keyOf(topic.Topic, topic.TopicID)]
+		for i := range topic.Partitions {
+			if part := byPartition[topic.Partitions[i].Partition]; part != nil {
+				part.Answer = readAnswer(&topic.Partitions[i], response.Brokers)
 			}
 		}
 	}
-	return answers
 }
 
-func readAnswer(p kmsg.ProduceResponseTopicPartition, brokers []kmsg.ProduceResponseBroker) Answer {
+func readAnswer(p *kmsg.ProduceResponseTopicPartition, brokers []kmsg.ProduceResponseBroker) Answer {
 	a := Answer{Reply: Reply{Sent: true, Code: p.ErrorCode, Offset: p.BaseOffset, LogStart: p.LogStartOffset}, LeaderEpoch: -1}
 	if p.ErrorCode == 0 {
 		return a
@@ -184,33 +194,4 @@ func readAnswer(p kmsg.ProduceResponseTopicPartition, brokers []kmsg.ProduceResp
 		}
 	}
 	return a
-}
-
-// wireRequest tells its exchange when franz-go encodes it: before that, nothing
-// has been sent, and after it, the request has its place on the connection.
-type wireRequest struct {
-	kmsg.ProduceRequest
-	exchange *Exchange
-	byName   bool
-	size     int
-}
-
-func (r *wireRequest) MaxVersion() int16 {
-	if r.byName {
-		return cluster.LastVersionByName
-	}
-	return r.ProduceRequest.MaxVersion()
-}
-
-func (r *wireRequest) AppendTo(dst []byte) []byte {
-	e := r.exchange
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	defer e.release()
-	if e.abandoned {
-		r.Topics = nil // the buffers may hold other records by now
-	} else {
-		e.sent = true
-	}
-	return r.ProduceRequest.AppendTo(slices.Grow(dst, r.size))
 }
