@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -43,28 +42,26 @@ func TestConsumeStartsThoughABrokerHangsUp(t *testing.T) {
 	})
 }
 
-func TestConsumeOutlastsMinutesOfHangingUp(t *testing.T) {
-	tellConsumeStory(t, 1, func(s consumeStory) {
-		var down atomic.Bool
+// A proxy in front of a dead broker takes each connection and then closes it.
+func TestConsumeOutlastsAnOutageBehindAProxy(t *testing.T) {
+	withAndWithoutGroup(t, 1, func(s consumeStory, group string) {
 		dial := func(ctx context.Context, network, address string) (net.Conn, error) {
-			if down.Load() {
-				return hangingUp(), nil
+			if conn, err := s.cluster.Dial(ctx, network, address); err == nil {
+				return conn, nil
 			}
-			return s.cluster.Dial(ctx, network, address)
+			return hangingUp(), nil
 		}
-		m := s.join(evenkeel.ConsumerConfig{Connection: evenkeel.Connection{Dial: dial}}, nil)
-		m.awaitPartitions(1)
-
-		down.Store(true)
-		for broker := range int32(len(s.cluster.Addrs())) {
-			s.cluster.Kill(broker)
-			s.cluster.Heal(broker)
+		s.write(0, "a")
+		m := s.read(evenkeel.ConsumerConfig{Group: group, Connection: evenkeel.Connection{Dial: dial}}, nil)
+		time.Sleep(5 * time.Second)
+		for id := range int32(3) {
+			s.cluster.Kill(id)
 		}
 		time.Sleep(3 * time.Minute)
-		down.Store(false)
-
-		s.write(0, "a")
-		m.awaitHandled(1)
-		s.must(m.stop())
+		for id := range int32(3) {
+			s.cluster.Heal(id)
+		}
+		s.write(0, "b")
+		m.awaitHandled(2)
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -248,35 +247,6 @@ func TestConsumeOutlastsAnOutageAndSaysSoOnce(t *testing.T) {
 		if n := m.logged(`unreachable; retrying" group=g broker=0`); n != 1 {
 			s.Errorf("said %d times that broker 0 was unreachable", n)
 		}
-	})
-}
-
-// A proxy in front of a dead broker takes each connection and then closes it.
-func TestConsumeOutlastsAnOutageBehindAProxy(t *testing.T) {
-	withAndWithoutGroup(t, 1, func(s consumeStory, group string) {
-		dial := func(ctx context.Context, network, address string) (net.Conn, error) {
-			if conn, err := s.cluster.Dial(ctx, network, address); err == nil {
-				return conn, nil
-			}
-			ours, proxy := net.Pipe()
-			go func() {
-				defer proxy.Close()
-				_, _ = proxy.Read(make([]byte, 4096))
-			}()
-			return ours, nil
-		}
-		s.write(0, "a")
-		m := s.read(evenkeel.ConsumerConfig{Group: group, Connection: evenkeel.Connection{Dial: dial}}, nil)
-		time.Sleep(5 * time.Second)
-		for id := range int32(3) {
-			s.cluster.Kill(id)
-		}
-		time.Sleep(3 * time.Minute)
-		for id := range int32(3) {
-			s.cluster.Heal(id)
-		}
-		s.write(0, "b")
-		m.awaitHandled(2)
 	})
 }
 
