@@ -12,12 +12,20 @@ import (
 	"github.com/evenkeel/evenkeel/internal/dispatch"
 )
 
-// lastCommitTimeout bounds the commit that follows a drain, BeforeCommit included.
-const lastCommitTimeout = 15 * time.Second
+const (
+	// lastCommitTimeout bounds the commit that follows a drain, BeforeCommit included.
+	lastCommitTimeout = 15 * time.Second
+
+	// topicCheckTimeout is how long a sick broker can delay a commit.
+	topicCheckTimeout = time.Second
+
+	firstCommitVersionByID = 10
+)
 
 // commitState is what one commit leaves for the next.
 type commitState struct {
 	failing bool
+	byID    bool // the coordinator takes topic ids, so it refuses a deleted topic's offsets
 
 	// refused is BeforeCommit's error. The output that it could not save may be
 	// gone, so a later success would not make a commit safe.
@@ -130,6 +138,11 @@ func (c *consumer) beforeCommit() error {
 // sendOffsets makes its own request. franz-go's commits wait through a whole
 // rebalance and then go out under the new generation, whoever owns what by then.
 func (c *consumer) sendOffsets(ctx context.Context, chosen []chosenOffset) error {
+	if !c.commits.byID {
+		if err := c.refuseReplacedTopics(ctx, chosen); err != nil {
+			return err
+		}
+	}
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group = c.config.Group
 	if c.config.InstanceID != "" {
@@ -158,7 +171,30 @@ func (c *consumer) sendOffsets(ctx context.Context, chosen []chosenOffset) error
 	if err != nil {
 		return err
 	}
+	c.commits.byID = resp.Version >= firstCommitVersionByID
 	return firstCommitError(resp)
+}
+
+// refuseReplacedTopics keeps a commit by name from reaching a new topic of that
+// name, whose records it would skip. watchTopics takes seconds to be sure of a
+// deletion. Without an answer the commit goes ahead.
+func (c *consumer) refuseReplacedTopics(ctx context.Context, chosen []chosenOffset) error {
+	ctx, cancel := context.WithTimeout(ctx, topicCheckTimeout)
+	defer cancel()
+	req := kmsg.NewPtrMetadataRequest() // kadm would answer from a cache
+	for _, choice := range chosen {
+		if name := &choice.assignment.topic; len(req.Topics) == 0 || *req.Topics[len(req.Topics)-1].Topic != *name {
+			req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: name})
+		}
+	}
+	if resp, err := req.RequestWith(ctx, c.adminClient); err == nil {
+		for _, topic := range resp.Topics {
+			if topic.ErrorCode == 0 && topic.Topic != nil && c.isReplaced(*topic.Topic, topic.TopicID) {
+				return fmt.Errorf("topic %q was deleted and created again: %w", *topic.Topic, kerr.UnknownTopicID)
+			}
+		}
+	}
+	return nil
 }
 
 func firstCommitError(resp *kmsg.OffsetCommitResponse) error {

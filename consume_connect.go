@@ -154,14 +154,19 @@ func (c *consumer) watchTopics() {
 // another. One answer is not enough: a broker's metadata can be behind.
 func (c *consumer) checkTopics(topics kadm.TopicDetails, misses map[string]int) {
 	for _, name := range c.config.Topics {
-		now, was := topics[name], c.topics[name].ID
-		replaced := now.Err == nil && was != kadm.TopicID{} && now.ID != was
-		if !replaced && !errors.Is(now.Err, kerr.UnknownTopicOrPartition) {
+		now := topics[name]
+		if replaced := now.Err == nil && c.isReplaced(name, now.ID); !replaced && !errors.Is(now.Err, kerr.UnknownTopicOrPartition) {
 			misses[name] = 0
 		} else if misses[name]++; misses[name] == 3 {
 			c.topicDeleted(name)
 		}
 	}
+}
+
+// isReplaced cannot tell on a cluster that has no topic ids.
+func (c *consumer) isReplaced(name string, id kadm.TopicID) bool {
+	was := c.topics[name].ID
+	return was != kadm.TopicID{} && id != was
 }
 
 // topicDeleted commits nothing more for the topic. In a new one of that name,
