@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/evenkeel/evenkeel/internal/cluster"
 	"github.com/evenkeel/evenkeel/internal/dispatch"
 )
 
@@ -109,8 +110,11 @@ func (w *endWatch) isBare(ctx context.Context, id topicPartition, offset int64, 
 		if len(fetched.Records) > 0 {
 			return fetched.Records[0].Offset >= extent.end
 		}
-		if next >= extent.end || next == offset {
-			return next >= extent.end
+		if next >= extent.end {
+			return true
+		}
+		if next == offset {
+			return fetched.HighWatermark <= offset && w.passCut(ctx, id, offset, extent)
 		}
 		offset = next
 		fetched, next, ok = w.peek(ctx, id, offset)
@@ -118,19 +122,32 @@ func (w *endWatch) isBare(ctx context.Context, id topicPartition, offset int64, 
 	return false
 }
 
+// passCut deals with a log that now stops at offset, short of its end, as after
+// an unclean election. It asks for the end: a new leader may show fetches an
+// older one for a while, but refuses to name it.
+func (w *endWatch) passCut(ctx context.Context, id topicPartition, offset int64, extent logExtent) (bare bool) {
+	extents, err := w.listExtents(ctx, id.topic)
+	if err != nil || extents[id].end != offset {
+		return false
+	}
+	w.log.Warn("the log was cut back; offsets that it held at the start are gone",
+		"topic", id.topic, "partition", id.partition, "from", offset, "to", extent.end-1)
+	return true
+}
+
 // passDeleted deals with a partition whose records are deleted up to the end, so
 // that none will come to move its position. One that nobody has begun is bare.
 func (w *endWatch) passDeleted(ctx context.Context, id topicPartition, offset int64, extent logExtent) (bare bool) {
 	extents, err := w.listExtents(ctx, id.topic)
 	now := extents[id]
-	if err != nil || now.start < extent.end {
+	if err != nil || now.start < min(extent.end, now.end) {
 		return false
 	}
 	a := w.assignmentOf(id)
 	if _, committed := w.committed[id]; !committed && (a == nil || a.queue.State().End < 0) {
 		return true
 	}
-	if a != nil && w.config.SkipLost {
+	if a != nil && w.config.SkipLost && a.queue.State().End == offset {
 		w.reportLost(id, offset, now.start, now.end)
 		a.queue.Add(dispatch.Batch{End: dispatch.Mark{Epoch: -1, Offset: now.start}})
 	}
@@ -143,15 +160,15 @@ func (w *endWatch) peek(ctx context.Context, id topicPartition, offset int64) (_
 	if err != nil {
 		return kgo.FetchPartition{}, 0, false
 	}
-	details := metadata.Topics[id.topic]
+	leader := metadata.Topics[id.topic].Partitions[id.partition].Leader
 	partition := kmsg.NewFetchRequestTopicPartition()
 	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = id.partition, offset, 64<<10
 	req := kmsg.NewPtrFetchRequest()
-	req.Topics = []kmsg.FetchRequestTopic{{Topic: id.topic, TopicID: details.ID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
+	req.Topics = []kmsg.FetchRequestTopic{{Topic: id.topic, TopicID: w.topics[id.topic].ID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
 	if !w.config.ReadUncommitted {
-		req.IsolationLevel = 1
+		req.IsolationLevel = cluster.ReadCommitted
 	}
-	resp, err := req.RequestWith(ctx, w.adminClient.Broker(int(details.Partitions[id.partition].Leader)))
+	resp, err := req.RequestWith(ctx, w.adminClient.Broker(int(leader)))
 	if err != nil || len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
 		return kgo.FetchPartition{}, 0, false
 	}

@@ -171,6 +171,7 @@ func (f *fetcher) trouble(id topicPartition, err error) {
 			"topic", id.topic, "partition", id.partition, "from", loss.ConsumedTo, "to", loss.ResetTo)
 		if a != nil && loss.ResetTo < a.queue.State().End {
 			a.queue.Add(dispatch.Batch{End: dispatch.Mark{Epoch: -1, Offset: loss.ResetTo}})
+			delete(f.ended, a)
 		}
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel"
@@ -26,11 +27,11 @@ type consumeStory struct {
 	admin   *kadm.Client
 }
 
-func tellConsumeStory(t *testing.T, partitions int32, story func(consumeStory)) {
+func tellConsumeStory(t *testing.T, partitions int32, story func(consumeStory), options ...kfake.Opt) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		s := consumeStory{T: t}
-		s.cluster = keeltest.New(t, keeltest.Config{InMemory: true, Topics: map[string]int32{"in": partitions, "dead": 1}})
+		s.cluster = keeltest.New(t, keeltest.Config{InMemory: true, Topics: map[string]int32{"in": partitions, "dead": 1}, Options: options})
 		s.client = s.newClient()
 		s.admin = kadm.NewClient(s.client)
 		story(s)

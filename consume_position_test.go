@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/evenkeel/evenkeel"
 )
@@ -234,20 +235,44 @@ func TestConsumeStopsWhenItsTopicIsDeleted(t *testing.T) {
 	}
 }
 
-// The new leader says that its log differs from offset 2, as after an unclean election.
+func TestConsumeCommitsNoOldOffsetToATopicOfTheSameName(t *testing.T) {
+	byName := kversion.Stable()
+	byName.SetMaxKeyVersion(kmsg.OffsetCommit.Int16(), 9)
+	for name, versions := range map[string]*kversion.Versions{"commits by name": byName, "commits by id": kversion.Stable()} {
+		t.Run(name, func(t *testing.T) {
+			tellConsumeStory(t, 1, func(s consumeStory) {
+				s.write(0, "axb")
+				handle, release := s.holdKey("x")
+				m := s.join(evenkeel.ConsumerConfig{}, handle)
+				s.awaitCommit(0, 1)
+				s.must(s.cluster.DeleteTopic("in"))
+				s.must(s.cluster.CreateTopic("in", 1, nil))
+				release()
+				m.wantError(`topic "in" was deleted`)
+				s.wantCommitted(-1)
+			}, kfake.MaxVersions(versions))
+		})
+	}
+}
+
+// electUncleanly gives partition 0 a leader that says its log differs from an offset on.
+func (s consumeStory) electUncleanly(offset int64) {
+	s.cluster.Fake().ControlKey(kmsg.OffsetForLeaderEpoch.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		resp := req.ResponseKind().(*kmsg.OffsetForLeaderEpochResponse)
+		resp.Topics = []kmsg.OffsetForLeaderEpochResponseTopic{{
+			Topic: "in", Partitions: []kmsg.OffsetForLeaderEpochResponseTopicPartition{{EndOffset: offset}},
+		}}
+		return resp, nil, true
+	})
+	s.must(s.cluster.MoveLeader("in", 0, 1))
+}
+
 func TestConsumeGoesBackToWhereANewLeadersLogDiffers(t *testing.T) {
 	tellConsumeStory(t, 1, func(s consumeStory) {
 		s.write(0, "abcd")
 		m := s.join(evenkeel.ConsumerConfig{}, nil)
 		s.awaitCommit(0, 4)
-		s.cluster.Fake().ControlKey(int16(kmsg.OffsetForLeaderEpoch), func(req kmsg.Request) (kmsg.Response, error, bool) {
-			resp := req.ResponseKind().(*kmsg.OffsetForLeaderEpochResponse)
-			resp.Topics = []kmsg.OffsetForLeaderEpochResponseTopic{{
-				Topic: "in", Partitions: []kmsg.OffsetForLeaderEpochResponseTopicPartition{{EndOffset: 2}},
-			}}
-			return resp, nil, true
-		})
-		s.must(s.cluster.MoveLeader("in", 0, 1))
+		s.electUncleanly(2)
 		m.awaitHandled(6)
 		s.must(m.stop())
 		m.wantCalls(0, 0, 1, 2, 2, 3, 3)
@@ -255,5 +280,56 @@ func TestConsumeGoesBackToWhereANewLeadersLogDiffers(t *testing.T) {
 		if n := m.logged("has lost records"); n != 1 {
 			s.Errorf("warned %d times", n)
 		}
+	})
+}
+
+func TestConsumeFindsTheEndOfALogThatIsCutAfterItWasRead(t *testing.T) {
+	tellConsumeStory(t, 1, func(s consumeStory) {
+		s.write(0, "xbcd")
+		handle, release := s.holdKey("x")
+		m := s.join(evenkeel.ConsumerConfig{StopAtEnd: true}, handle)
+		m.awaitHandled(3)
+		s.write(0, "e")
+		time.Sleep(time.Second)
+		s.electUncleanly(2)
+		s.await("a warning", func() bool { return m.logged("has lost records") > 0 })
+		release()
+		s.must(m.wait())
+		m.wantCalls(0, 0, 1, 2, 2, 3, 3)
+		s.wantCommitted(4)
+	})
+}
+
+// overstateEnd makes the first end that is listed one that the log has since lost.
+func (s consumeStory) overstateEnd(end int64) {
+	s.cluster.Fake().ControlKey(kmsg.ListOffsets.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		if req.(*kmsg.ListOffsetsRequest).Topics[0].Partitions[0].Timestamp != -1 {
+			return nil, nil, false
+		}
+		resp := req.ResponseKind().(*kmsg.ListOffsetsResponse)
+		resp.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: "in", Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: end}}}}
+		return resp, nil, true
+	})
+}
+
+func TestConsumeFindsTheEndOfALogThatIsCutBeforeItIsRead(t *testing.T) {
+	withAndWithoutGroup(t, 1, func(s consumeStory, group string) {
+		s.write(0, "ab")
+		s.overstateEnd(5)
+		m := s.read(evenkeel.ConsumerConfig{Group: group, StopAtEnd: true}, nil)
+		s.must(m.wait())
+		m.wantCalls(0, 0, 1)
+		if n := m.logged("from=2 to=4"); n != 1 {
+			s.Errorf("warned %d times", n)
+		}
+	})
+}
+
+func TestConsumeFindsTheEndOfALogThatIsCutToNothing(t *testing.T) {
+	tellConsumeStory(t, 1, func(s consumeStory) {
+		s.commit(3)
+		s.overstateEnd(5)
+		s.must(s.join(evenkeel.ConsumerConfig{StopAtEnd: true, SkipLost: true}, nil).wait())
+		s.wantCommitted(0)
 	})
 }
