@@ -127,6 +127,7 @@ func orderingOf(config ConsumerConfig) dispatch.KeyFunc {
 func (c *consumer) run(caller context.Context) error {
 	c.helpers.Go(c.commitRegularly)
 	c.helpers.Go(c.watchTopics)
+	c.helpers.Go(c.logHeldRecords)
 	if c.config.StopAtEnd {
 		c.helpers.Go(c.watchEnd)
 	}

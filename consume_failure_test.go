@@ -103,6 +103,23 @@ func TestConsumeNeverOverlapsATimedOutCallWithItsKey(t *testing.T) {
 	})
 }
 
+func TestConsumeNamesARecordThatHangsAndStillStops(t *testing.T) {
+	tellConsumeStory(t, 2, func(s consumeStory) {
+		s.write(0, "axb")
+		s.write(1, "a")
+		handle, _ := s.holdKey("x")
+		m := s.join(evenkeel.ConsumerConfig{}, handle)
+		time.Sleep(50 * time.Second)
+		early := m.logged("holds back")
+		time.Sleep(10 * time.Minute)
+		if n := m.logged("holds back"); early != 0 || n != 1 || m.logged("partition=0 offset=1") != 1 {
+			s.Errorf("warned %d times within a minute and %d in all, want one warning of offset 1", early, n)
+		}
+		s.must(m.stop())
+		s.wantCommitted(1, 1)
+	})
+}
+
 // isolateDeadLetters moves the topic to a broker that nothing else needs.
 func (s consumeStory) isolateDeadLetters() (broker int32) {
 	if broker = 1; s.cluster.Fake().CoordinatorFor("g") == broker {

@@ -232,3 +232,28 @@ func (c *consumer) logFailure(a *assignment, t dispatch.Task, cause error, again
 	}
 	log.Warn(message)
 }
+
+// logHeldRecords names, once, a record that is a partition's oldest unfinished
+// one at two looks in a row. A handler that hangs would otherwise leave no trace.
+func (c *consumer) logHeldRecords() {
+	type held struct {
+		assignment *assignment
+		offset     int64
+	}
+	var before map[held]int
+	for sleepWithin(c.running, time.Minute) {
+		looks := map[held]int{}
+		for _, a := range c.assignments() {
+			state := a.queue.State()
+			if state.Active == 0 {
+				continue
+			}
+			record := held{a, state.Frontier.Offset}
+			if looks[record] = before[record] + 1; looks[record] == 2 {
+				c.log.Warn("a record has been unfinished for over a minute, and holds back its key and the commit",
+					"topic", a.topic, "partition", a.partition, "offset", record.offset)
+			}
+		}
+		before = looks
+	}
+}
