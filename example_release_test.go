@@ -38,7 +38,8 @@ func Example_learnThenRelease() {
 		if samples++; samples < 100 {
 			return nil
 		}
-		return releases.Release(ctx, m.Key, []byte("the rule")) // any consumer can now Fetch it
+		_, err := releases.TryRelease(ctx, m.Key, []byte("the rule")) // any consumer can now Fetch it
+		return err
 	})
 	if err != nil {
 		panic(err)

@@ -14,7 +14,7 @@ import (
 )
 
 // ErrNeverReleased is the error of [Releases.Fetch] for a key that the cluster
-// has no release of.
+// has no release or pin of.
 var ErrNeverReleased = errors.New("the key has never been released")
 
 var errReleasesClosed = errors.New("the releases are closed")
@@ -57,6 +57,7 @@ type Releases struct {
 	log     *slog.Logger
 	control *cluster.Control
 	view    atomic.Pointer[releaseTable]
+	watches keyWatches
 
 	life  context.Context
 	end   context.CancelFunc
@@ -71,12 +72,12 @@ type Releases struct {
 	closed   bool
 }
 
-// Release is the state of a key that has been released.
+// Release is the state of a key that has been released or pinned.
 type Release struct {
 	Key     []byte
 	Payload []byte
 
-	// Pinned means that the key has since been called home.
+	// Pinned means that the key's last change was [Releases.Pin].
 	Pinned bool
 }
 
@@ -148,8 +149,8 @@ func (r *Releases) Fetch(ctx context.Context, key []byte) ([]byte, error) {
 	return e.payload(), nil
 }
 
-// All gives each key that is or was released, in no order. Its bytes must not
-// be changed.
+// All gives each key that has been released or pinned, in no order. Its bytes
+// must not be changed.
 func (r *Releases) All() iter.Seq[Release] {
 	return func(yield func(Release) bool) {
 		for e := range r.view.Load().entries() {

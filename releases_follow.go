@@ -166,6 +166,7 @@ func (f *releasesFollower) apply(records []*kgo.Record) {
 		}
 		if record.Key != nil {
 			f.table.set(record.Key, state, payload)
+			f.watches.note(record)
 		}
 	}
 }

@@ -123,7 +123,7 @@ func TestReleasesAreStoredAsDocumented(t *testing.T) {
 		for _, record := range s.read(httpReleases) {
 			got = append(got, fmt.Sprintf("%s=%s%v", record.Key, record.Value, record.Headers))
 		}
-		want := "a\xff=v1 released[]|a\xff=v1 released  rule\x00[]|a\xff=v1 pinned  rule\x00[]|a\xff=v1 released  rule\x00[]|a\xff=v1 released[]"
+		want := "a\xff=v1 pinned[]|a\xff=v1 released[]|a\xff=v1 released  rule\x00[]|a\xff=v1 pinned  rule\x00[]|a\xff=v1 released  rule\x00[]|a\xff=v1 released[]"
 		if strings.Join(got, "|") != want {
 			s.Errorf("stored %q, want %q", got, want)
 		}
