@@ -50,7 +50,7 @@ func (d *delivery) summary(s evenkeel.Stats) []string {
 		humanize.IBytes(uint64(bytes)), time.Since(d.began).Round(time.Millisecond), perSecond(s.Acknowledged, d.began))}
 	if s.Accepted > 0 && s.Acknowledged > 0 && len(topics) == 1 {
 		lines = append(lines, fmt.Sprintf("Imbalance %.2f over %s; %s free to leave home.",
-			route.Imbalance(loads), countOf(int64(len(loads)), "partition"), countOf(s.Moved, "keyed record")))
+			route.Imbalance(loads), countOf(len(loads), "partition"), countOf(s.Moved, "keyed record")))
 	}
 	if s.Recovered > 0 {
 		lines = append(lines, fmt.Sprintf("The spool held %s at the start.", countOf(s.Recovered, "record")))
@@ -72,11 +72,4 @@ func (f *clusterFlags) drainAdvice(records int64, dir string) string {
 		how = "To send them, run this, with any -X options that the connection needs:"
 	}
 	return fmt.Sprintf("%s waiting in %s. %s\n%s", countOf(records, "record"), dir, how, shellescape.QuoteCommand(command))
-}
-
-func countOf(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(n) + " " + noun
 }

@@ -41,13 +41,13 @@ func demoParagraph(format string, args ...any) string {
 
 func demoSkewOpening(traffic *demo.Traffic, notes []string) string {
 	key, share := traffic.Busiest()
-	records := countOf(int64(traffic.Len()), "record")
+	records := countOf(traffic.Len(), "record")
 	if traffic.Cut {
 		records = "The first " + records
 	}
 	return demoHeading("1. A few keys carry most of the traffic") +
 		demoParagraph("%s with %s go to %d partitions. The busiest key, %s, has %.0f%% of them. %s", records,
-			countOf(int64(traffic.Keys()), "key"), demo.Partitions, ansi.Truncate(printable(key), 50, "…"), 100*share, strings.Join(notes, " ")) + "\n"
+			countOf(traffic.Keys(), "key"), demo.Partitions, ansi.Truncate(printable(key), 50, "…"), 100*share, strings.Join(notes, " ")) + "\n"
 }
 
 func demoSkewResult(skew demo.Skew) string {
@@ -67,7 +67,7 @@ func demoSkewResult(skew demo.Skew) string {
 	}
 	loads.row(row...)
 	return loads.String() + "\n" +
-		demoParagraph("Round-robin was given the %s with over %.0f%% of the traffic in advance.", countOf(int64(skew.HotKeys), "key"), 100*demo.HotShare) +
+		demoParagraph("Round-robin was given the %s with over %.0f%% of the traffic in advance.", countOf(skew.HotKeys, "key"), 100*demo.HotShare) +
 		demoParagraph("evenkeel was told nothing. Each key stayed on one partition until a consumer had learned its rule from %d records and released it. "+
 			"Then it went to the emptiest partitions. The consumer released %s and extracted %s.",
 			demo.Samples, countOf(skew.Extracted.Released, "key"), countOf(skew.Extracted.Records(), "record")) + "\n"

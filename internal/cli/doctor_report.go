@@ -85,7 +85,7 @@ func writeFailure(out *strings.Builder, f audit.Failure) {
 		if outcome.set == nil {
 			count = f.Leads
 		}
-		fmt.Fprintf(out, "  %s %s\n", english.Plural(count, "partition", ""), outcome.text)
+		fmt.Fprintf(out, "  %s %s\n", countOf(count, "partition"), outcome.text)
 		for _, topic := range slices.Sorted(maps.Keys(outcome.set)) {
 			fmt.Fprintf(out, "  - %s: %s\n", printable(topic), audit.Ranges(outcome.set[topic]))
 		}
@@ -123,11 +123,11 @@ func roughSeconds(seconds float64) string {
 func (d *diagnosis) verdict(groups [][]audit.Finding) string {
 	var checked, counts []string
 	if d.Checked.Brokers > 0 {
-		checked = []string{english.Plural(d.Checked.Brokers, "broker", ""), english.Plural(d.Checked.Topics, "topic", ""),
-			english.Plural(d.Checked.Partitions, "partition", "")}
+		checked = []string{countOf(d.Checked.Brokers, "broker"), countOf(d.Checked.Topics, "topic"),
+			countOf(d.Checked.Partitions, "partition")}
 	}
 	if d.Checked.Files > 0 {
-		checked = append(checked, english.Plural(d.Checked.Files, "file", ""))
+		checked = append(checked, countOf(d.Checked.Files, "file"))
 	}
 	scope := english.WordSeries(checked, "and")
 	if len(groups) == 0 {

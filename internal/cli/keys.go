@@ -13,7 +13,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"golang.org/x/sync/errgroup"
@@ -110,7 +109,7 @@ func (f *releasesFlags) change(cmd *cobra.Command, keys []string, done string, a
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "%s %s\n", english.Plural(len(keys), "key", ""), done)
+	fmt.Fprintf(cmd.ErrOrStderr(), "%s %s\n", countOf(len(keys), "key"), done)
 	return nil
 }
 

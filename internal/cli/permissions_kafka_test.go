@@ -108,7 +108,7 @@ func (k *securedKafka) testUnsafeBroker(t *testing.T) {
 	diagnose(t, "-b", k.Addrs()[0], "-t", "open", "--sample=0").want(t,
 		"replica-lag-time of broker 0", "default-replication-factor of broker 0", "default-min-isr of broker 0",
 		"default-unclean-election of broker 0", "transaction-replication of broker 0", "unclean-election of topic open")
-	createTopic(t, k.Addrs()[0], "lonely").wantStatus(exitUsage).wantStderr("only 1 broker is up")
+	createTopic(t, k.Addrs()[0], "lonely").wantStatus(exitUsage).wantStderr("only 1 broker up")
 }
 
 func (k *securedKafka) testDoctorDenied(t *testing.T) {

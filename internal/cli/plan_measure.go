@@ -84,7 +84,7 @@ func (f *measureFlags) run(cmd *cobra.Command, cluster *clusterFlags, client *kg
 	var all []plan.Measurement
 	for i, partitions := range steps {
 		stop := showProgress(cmd.ErrOrStderr(), func() string {
-			return fmt.Sprintf("measuring at %d partitions (%d of %d)", partitions, i+1, len(steps))
+			return fmt.Sprintf("measuring at %s (%d of %d)", countOf(partitions, "partition"), i+1, len(steps))
 		})
 		m, err := trial.Measure(cmd.Context(), client, partitions)
 		stop()

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 
 	"github.com/evenkeel/evenkeel/internal/plan"
 )
@@ -64,7 +63,7 @@ func (r planResult) explainHotKey(row planRow) {
 
 func (r planResult) explainStorage(row planRow) {
 	n, s := r.needs, r.Storage
-	replicas, kept := english.Plural(n.Replicas, "replica", ""), retention(n.Retention)
+	replicas, kept := countOf(n.Replicas, "replica"), retention(n.Retention)
 	var diskEach, filesEach string
 	if n.Brokers > 0 {
 		diskEach, filesEach = ", or "+planBytes(s.BytesPerBroker)+" a broker", ", or "+humanize.Commaf(s.OpenFilesPerBroker)+" a broker"
@@ -74,7 +73,7 @@ func (r planResult) explainStorage(row planRow) {
 		row("Disk", "%s × %v × %s = %s%s", planRate(n.Throughput), &kept, replicas, planBytes(s.Bytes), diskEach)
 		segments = ""
 	}
-	row("Open files", "%s × %s × %s%s segments = %s%s", english.Plural(r.Partitions, "partition", ""), replicas,
+	row("Open files", "%s × %s × %s%s segments = %s%s", countOf(r.Partitions, "partition"), replicas,
 		segments, humanize.Commaf(s.SegmentsPerReplica), humanize.Commaf(s.OpenFiles), filesEach)
 	row("", "each takes a file descriptor (ulimit -n) and two memory maps (vm.max_map_count)")
 }
@@ -93,7 +92,7 @@ func (r planResult) measurements() string {
 	}
 	var out strings.Builder
 	fmt.Fprintf(&out, "%vOne producer on this machine came within 10%% of its best at %s.\n",
-		t, english.Plural(int(plan.Plateau(r.Measured).Partitions), "partition", ""))
+		t, countOf(plan.Plateau(r.Measured).Partitions, "partition"))
 	if best < r.needs.Throughput {
 		fmt.Fprintf(&out, "It did not reach %s, so this does not show that the cluster can take that.\n", planRate(r.needs.Throughput))
 	}
@@ -101,7 +100,7 @@ func (r planResult) measurements() string {
 }
 
 func (r planResult) verdict() string {
-	partitions := english.Plural(r.Partitions, "partition", "")
+	partitions := countOf(r.Partitions, "partition")
 	switch {
 	case r.HotKey != nil && r.HotKey.TooHot:
 		return fmt.Sprintf("No number of partitions is enough: the hottest key alone is %s, and one partition takes %s.\n"+

@@ -70,7 +70,7 @@ func skewScope(r *skew.Report) string {
 	if r.Unkeyed > 0 {
 		scope += fmt.Sprintf(", and %s with a null key", humanize.Comma(r.Unkeyed))
 	}
-	partitions := countOf(int64(len(r.Partitions)), "partition")
+	partitions := countOf(len(r.Partitions), "partition")
 	t := r.Topic
 	if t == nil {
 		return fmt.Sprintf("%s; placed by %s on %s.", scope, r.Hash, partitions)
@@ -176,7 +176,7 @@ func whatIfTable(r *skew.Report) skewTable {
 func whatIfLabel(w skew.WhatIf) string {
 	switch w.Change {
 	case skew.ChangePartitions:
-		return countOf(int64(w.Partitions), "partition")
+		return countOf(w.Partitions, "partition")
 	case skew.ChangeRelease:
 		return "release the " + topKeysLabel(w.Keys)
 	case skew.ChangeSpreadHot:

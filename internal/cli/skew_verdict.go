@@ -109,7 +109,7 @@ func sayRemedy(r *skew.Report) string {
 	var remedies []string
 	if hot := r.WhatIf[len(r.WhatIf)-1]; helps(hot) {
 		remedies = append(remedies, fmt.Sprintf("Spreading hot keys (produce --spread hot) would give %.2f; %s would give up order.",
-			hot.Imbalance, countOf(int64(hot.Keys), "key")))
+			hot.Imbalance, countOf(hot.Keys, "key")))
 	}
 	// The fewest keys that make it even, or else those that come closest.
 	releases := slices.DeleteFunc(slices.Clone(r.WhatIf), func(w skew.WhatIf) bool { return w.Change != skew.ChangeRelease })
@@ -162,7 +162,7 @@ func saySplit(r *skew.Report) string {
 	if r.Topic == nil || r.Topic.Split == 0 {
 		return ""
 	}
-	sentence := fmt.Sprintf("Order is broken for %s, whose records are split over several partitions.", countOf(int64(r.Topic.Split), "key"))
+	sentence := fmt.Sprintf("Order is broken for %s, whose records are split over several partitions.", countOf(r.Topic.Split, "key"))
 	if hashes := r.Topic.Hashes; slices.ContainsFunc(hashes, func(use skew.HashUse) bool { return use.Hash != hashes[0].Hash }) {
 		sentence += " Give every producer the same hash."
 	}

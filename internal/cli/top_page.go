@@ -105,7 +105,7 @@ func topSummary(t top.Topic) string {
 		}
 		return ""
 	}
-	summary := t.Name + ": " + countOf(int64(len(t.Partitions)), "partition")
+	summary := t.Name + ": " + countOf(len(t.Partitions), "partition")
 	if t.Rate != nil {
 		summary += ", " + bound(func(p top.Partition) bool { return p.Rate == nil }) + topRate(t.Rate) + " records/s"
 	}

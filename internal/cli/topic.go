@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -109,7 +108,7 @@ func (f *topicCreateFlags) run(cmd *cobra.Command, args []string) error {
 	for _, risk := range risks {
 		newLogger(cmd.ErrOrStderr()).Warn(risk)
 	}
-	parts := []string{english.Plural(int(f.topic.Partitions), "partition", ""), english.Plural(int(f.topic.Replicas), "replica", "")}
+	parts := []string{countOf(f.topic.Partitions, "partition"), countOf(f.topic.Replicas, "replica")}
 	for _, name := range slices.Sorted(maps.Keys(f.topic.Settings)) {
 		parts = append(parts, name+"="+f.topic.Settings[name])
 	}
@@ -175,14 +174,14 @@ func countBrokers(ctx context.Context, client *kgo.Client) (int, error) {
 
 // checkReplicasFit never settles for fewer copies on the user's behalf.
 func checkReplicasFit(cmd *cobra.Command, replicas int16, brokers int) error {
-	up := english.Plural(brokers, "broker is", "brokers are")
+	up := countOf(brokers, "broker")
 	switch {
 	case int(replicas) <= brokers:
 		return nil
 	case cmd.Flags().Changed("replicas"):
-		return fmt.Errorf("--replicas is %d, but only %s up", replicas, up)
+		return fmt.Errorf("--replicas is %d, but the cluster has only %s up", replicas, up)
 	}
-	return usageErrorf("a safe topic has %d replicas, but only %s up: add brokers, or accept fewer copies with --replicas %d", replicas, up, brokers)
+	return usageErrorf("a safe topic has %d replicas, but the cluster has only %s up: add brokers, or accept fewer copies with --replicas %d", replicas, up, brokers)
 }
 
 // legalTopicName is Kafka's rule, which the embedded cluster does not enforce.

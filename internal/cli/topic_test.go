@@ -44,8 +44,8 @@ func TestTopicsAreSafeByDefault(t *testing.T) {
 
 func TestASmallClusterNeedsAnExplicitChoice(t *testing.T) {
 	address := keeltest.New(t, keeltest.Config{Brokers: 1}).Addrs()[0]
-	createTopic(t, address, "t").wantStatus(exitUsage).wantStderr("only 1 broker is up", "--replicas 1")
-	createTopic(t, address, "t --replicas 2").wantStatus(exitFailed).wantStderr("only 1 broker is up")
+	createTopic(t, address, "t").wantStatus(exitUsage).wantStderr("only 1 broker up", "--replicas 1")
+	createTopic(t, address, "t --replicas 2").wantStatus(exitFailed).wantStderr("only 1 broker up")
 	wantTopics(t, address)
 	createTopic(t, address, "t --replicas 1").wantStatus(exitDone).wantStdout("min.insync.replicas=1").wantStderr("one copy")
 }
