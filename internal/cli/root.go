@@ -18,23 +18,10 @@ Exit status: 0 done; 1 failed, undelivered or a finding; 2 wrong usage.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	for _, newCommand := range []func() *cobra.Command{
-		// One line a command, in alphabetical order.
-		newConsumeCommand,
-		newDemoCommand,
-		newDevCommand,
-		newProduceCommand,
-		newHTTPCommand,
-		newKeysCommand,
-		newDoctorCommand,
-		newPlanCommand,
-		newSkewCommand,
-		newSpoolCommand,
-		newTopCommand,
-		newTopicCommand,
-	} {
-		root.AddCommand(newCommand())
-	}
+	root.AddCommand(
+		newConsumeCommand(), newDemoCommand(), newDevCommand(), newDoctorCommand(), newHTTPCommand(), newKeysCommand(),
+		newPlanCommand(), newProduceCommand(), newSkewCommand(), newSpoolCommand(), newTopCommand(), newTopicCommand(),
+	)
 	return root
 }
 
