@@ -54,7 +54,7 @@ func TestDoctorChecksFilesWithoutACluster(t *testing.T) {
 }
 
 func TestDoctorRefusesWrongUsage(t *testing.T) {
-	for _, args := range []string{"", "file", "--producer-config p -t orders", "-b k:1 --timeout 0s", "-b k:1 --producers 0"} {
+	for _, args := range []string{"", "file", "--producer-config p -t orders", "-b 127.0.0.1:1 --timeout 0s", "-b 127.0.0.1:1 --producers 0"} {
 		runCLI(t, "", strings.Fields("doctor "+args)...).wantStatus(exitUsage)
 	}
 }

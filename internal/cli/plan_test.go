@@ -43,8 +43,8 @@ func TestPlanRefusesWrongUsage(t *testing.T) {
 		"-b 3 --retention 7":                   "7d",
 		"-b 3 --measure":                       "need a cluster",
 		"-b 3 --yes":                           "needs --measure",
-		"-b k:1 --measure --steps 0":           "--steps",
-		"-b k:1 --measure --record-size 1":     "--record-size",
+		"-b 127.0.0.1:1 --measure --steps 0":   "--steps",
+		"-b 127.0.0.1:1 --measure --record-size 1": "--record-size",
 	} {
 		runPlan(t, args).wantStatus(exitUsage).wantStderr(want)
 	}
