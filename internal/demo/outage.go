@@ -145,7 +145,8 @@ func (o Outage) offer(ctx context.Context, c client, start time.Time) (accepted 
 	for next, total := int64(0), o.offeredBy(o.End); next < total && err == nil; {
 		elapsed := time.Since(start)
 		if next = max(next, o.offeredBy(elapsed-patience)); next >= min(o.offeredBy(elapsed), total) {
-			err = sleep(ctx, tick)
+			time.Sleep(tick)
+			err = ctx.Err()
 			continue
 		}
 		id := uint64(accepted)
@@ -161,7 +162,8 @@ func (o Outage) offer(ctx context.Context, c client, start time.Time) (accepted 
 func (o Outage) watch(ctx context.Context, s stage, c client, start time.Time) (rates []float64) {
 	defer s.Heal(sickBroker)
 	before, since := int64(0), start
-	for at := o.Step; at <= o.End && sleep(ctx, time.Until(start.Add(at))) == nil; at += o.Step {
+	for at := o.Step; at <= o.End && ctx.Err() == nil; at += o.Step {
+		time.Sleep(time.Until(start.Add(at)))
 		stored, now := c.stored(), time.Now()
 		rates = append(rates, float64(stored-before)/max(now.Sub(since), o.Step/2).Seconds())
 		before, since = stored, now

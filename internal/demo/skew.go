@@ -168,9 +168,10 @@ func (s stage) ship(ctx context.Context, traffic *Traffic, over time.Duration, h
 		// The rate rises steadily from nothing, as it does when a service is rolled out.
 		due := start.Add(time.Duration(math.Sqrt(float64(i)/float64(traffic.Len())) * float64(over)))
 		for time.Now().Before(due) || int64(i)-handled.Load() > lead {
-			if err := sleep(ctx, tick); err != nil {
+			if err := ctx.Err(); err != nil {
 				return err
 			}
+			time.Sleep(tick)
 		}
 		if err := producer.Send(ctx, evenkeel.Record{Topic: topic, Key: r.key, Value: r.value}); err != nil {
 			return err

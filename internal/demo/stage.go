@@ -50,12 +50,3 @@ func (s stage) readBack(ctx context.Context, visit func(*kgo.Record)) error {
 	small := kgo.FetchMaxBytes(256 << 10) // these records unpack to many times their size
 	return logcheck.Read(ctx, []kgo.Opt{kgo.SeedBrokers(s.Addrs()...), kgo.Dialer(s.Dial), small}, topic, visit)
 }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
