@@ -37,9 +37,9 @@ input, the first act sends that file's first keyed records.`,
   evenkeel demo --key customer orders.csv`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, files []string) error {
-			traffic, notes, err := fullDemo.traffic(cmd, &in, files)
+			traffic, err := fullDemo.traffic(cmd, &in, files)
 			if err == nil {
-				err = fullDemo.play(cmd, traffic, notes)
+				err = fullDemo.play(cmd, traffic)
 			}
 			if err != nil {
 				return cmp.Or(cmd.Context().Err(), err) // each client has its own word for an interruption
@@ -51,28 +51,31 @@ input, the first act sends that file's first keyed records.`,
 	return cmd
 }
 
-func (s demoScript) traffic(cmd *cobra.Command, in *inputFlags, files []string) (_ *demo.Traffic, notes []string, _ error) {
+func (s demoScript) traffic(cmd *cobra.Command, in *inputFlags, files []string) (*demo.Traffic, error) {
 	if len(files) == 0 {
 		if in.given() {
-			return nil, nil, usageErrorf("the options for reading need a file, or - for standard input")
+			return nil, usageErrorf("the options for reading need a file, or - for standard input")
 		}
-		return demo.Shop(s.records), nil, nil
+		return demo.Shop(s.records), nil
 	}
 	reader, err := in.open(cmd, files)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	defer func() { _ = reader.Close() }()
-	traffic, err := demo.Read(reader, s.records)
-	if keyless := reader.Unkeyed().Count; keyless > 0 {
-		notes = append(notes, "Left out: "+countOf(keyless, "line")+" with no key.")
+	if err := reader.RequireKeys(); err != nil {
+		return nil, usageError{err}
 	}
-	return traffic, notes, err
+	traffic, err := demo.Read(reader, s.records)
+	for _, note := range inputNotes(reader) {
+		fmt.Fprintln(cmd.ErrOrStderr(), note)
+	}
+	return traffic, err
 }
 
-func (s demoScript) play(cmd *cobra.Command, traffic *demo.Traffic, notes []string) error {
+func (s demoScript) play(cmd *cobra.Command, traffic *demo.Traffic) error {
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
-	fmt.Fprint(out, demoSkewOpening(traffic, notes))
+	fmt.Fprint(out, demoSkewOpening(traffic))
 	stop := showProgress(cmd.ErrOrStderr(), func() string { return "sending them three ways..." })
 	skew, err := demo.CompareSkew(ctx, traffic, s.learning)
 	if stop(); err != nil {

@@ -39,15 +39,15 @@ func demoParagraph(format string, args ...any) string {
 	return ansi.Wrap(strings.TrimSpace(fmt.Sprintf(format, args...)), demoWidth, "") + "\n"
 }
 
-func demoSkewOpening(traffic *demo.Traffic, notes []string) string {
+func demoSkewOpening(traffic *demo.Traffic) string {
 	key, share := traffic.Busiest()
-	records := countOf(traffic.Len(), "record")
+	records := countOf(traffic.Len(), "keyed record")
 	if traffic.Cut {
 		records = "The first " + records
 	}
 	return demoHeading("1. A few keys carry most of the traffic") +
-		demoParagraph("%s with %s go to %d partitions. The busiest key, %s, has %.0f%% of them. %s", records,
-			countOf(traffic.Keys(), "key"), demo.Partitions, ansi.Truncate(printable(key), 50, "…"), 100*share, strings.Join(notes, " ")) + "\n"
+		demoParagraph("%s with %s go to %d partitions. The busiest key, %s, has %.0f%% of them.", records,
+			countOf(traffic.Keys(), "key"), demo.Partitions, shortened(keyLabel(key), 50), 100*share) + "\n"
 }
 
 func demoSkewResult(skew demo.Skew) string {

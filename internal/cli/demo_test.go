@@ -25,7 +25,7 @@ func TestTheDemoMeasuresBothActsAndLeavesNothing(t *testing.T) {
 		cmd := new(cobra.Command)
 		cmd.SetContext(t.Context())
 		cmd.SetOut(&out)
-		if err := script.play(cmd, demo.Shop(6000), nil); err != nil {
+		if err := script.play(cmd, demo.Shop(6000)); err != nil {
 			t.Fatal(err)
 		}
 	})
@@ -66,17 +66,20 @@ func TestTheDemoChartIsToScale(t *testing.T) {
 }
 
 func TestTheDemoTakesAFilesFirstKeys(t *testing.T) {
+	var stderr strings.Builder
 	cmd := new(cobra.Command)
 	cmd.SetContext(t.Context())
-	file := tempFile(t, "keys.txt", "b:1\nno key\n\x1b:2\n\x1b:3\nc:4\n")
-	traffic, notes, err := demoScript{records: 3}.traffic(cmd, &inputFlags{delimiter: ":"}, []string{file})
+	cmd.SetErr(&stderr)
+	file := tempFile(t, "keys.csv", "\uFEFFTitle\r\nv,k\r\n1,b\r\nshort\r\n2,\x1b\r\n3,\x1b\r\n4,c\r\n")
+	traffic, err := demoScript{records: 3}.traffic(cmd, &inputFlags{keyFields: []string{"k"}}, []string{file})
 	if err != nil {
 		t.Fatal(err)
 	}
-	const want = `The first 3 records with 2 keys go to 12 partitions. The busiest key, \x1b, has 67% of them. Left out: 1 line with no key.`
-	if got := strings.Join(strings.Fields(demoSkewOpening(traffic, notes)), " "); !strings.Contains(got, want) {
-		t.Errorf("got %s", got)
-	}
-	runCLI(t, "", "demo", file).wantStatus(1).wantStderr("no keyed records")
-	runCLI(t, "", "demo", "-K:").wantStatus(2)
+	cliResult{t, 0, strings.Join(strings.Fields(demoSkewOpening(traffic)), " "), stderr.String()}.
+		wantStdout(`The first 3 keyed records with 2 keys go to 12 partitions. The busiest key, \x1b, has 67% of them.`).
+		wantStderr("taken as keyless: "+file+" line 4", "title or comment: "+file+" line 1")
+
+	runCLI(t, "", "demo", file).wantStatus(exitUsage).wantStderr("has no keys", "--key")
+	runCLI(t, "", "demo", tempFile(t, "empty.log", "")).wantStatus(exitFailed).wantStderr("no keyed records")
+	runCLI(t, "", "demo", "-K:").wantStatus(exitUsage)
 }

@@ -140,7 +140,7 @@ func newSkewChart(title string, loads []int64, tallest int64, format func(int64)
 		if keysOf != nil && len(keysOf[p].TopKeys) > 0 {
 			key := keysOf[p].TopKeys[0]
 			column.Key = percent(key.Records, loads[p])
-			column.Tip += fmt.Sprintf(", of which %s %s", keyLabel(key.Name), shareOf(key.Records, loads[p]))
+			column.Tip += fmt.Sprintf(", of which %s %s", keyLabel(key.Key), shareOf(key.Records, loads[p]))
 		}
 		chart.Columns = append(chart.Columns, column)
 	}

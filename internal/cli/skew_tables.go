@@ -24,13 +24,13 @@ type skewTable struct {
 const keyLabelCells = 120
 
 // keyLabel shows a key as text. It adds quotes where the key's ends would not show.
-func keyLabel(name skew.Name) string {
-	if name.Key == "" {
+func keyLabel(key string) string {
+	if key == "" {
 		return `"" (empty key)`
 	}
-	label := printable(name.Key)
+	label := printable(key)
 	if label[0] == '"' || strings.TrimSpace(label) != label {
-		label = strconv.Quote(name.Key)
+		label = strconv.Quote(key)
 	}
 	return shortened(label, keyLabelCells)
 }
@@ -102,7 +102,7 @@ func partitionsTable(r *skew.Report, partitions []skew.Partition) skewTable {
 			row = append(row, "-")
 		}
 		if len(p.TopKeys) > 0 {
-			row = append(row, keyLabel(p.TopKeys[0].Name), shareOf(p.TopKeys[0].Records, p.Records))
+			row = append(row, keyLabel(p.TopKeys[0].Key), shareOf(p.TopKeys[0].Records, p.Records))
 		}
 		t.Rows = append(t.Rows, row)
 	}
@@ -127,7 +127,7 @@ func topKeysTable(r *skew.Report) skewTable {
 		if key.Moved > 0 {
 			where += ", spread"
 		}
-		t.Rows = append(t.Rows, []string{keyLabel(key.Name), shareText(key.Share), humanize.Comma(key.Records), bounds, humanize.Bytes(uint64(key.Bytes)), where})
+		t.Rows = append(t.Rows, []string{keyLabel(key.Key), shareText(key.Share), humanize.Comma(key.Records), bounds, humanize.Bytes(uint64(key.Bytes)), where})
 	}
 	if r.Unkeyed > 0 || r.EmptyKeys > 0 {
 		t.Note = fmt.Sprintf("Null key, free to go anywhere: %s. Empty key, hashed like any other: %s.", humanize.Comma(r.Unkeyed), humanize.Comma(r.EmptyKeys))
@@ -156,7 +156,7 @@ func splitKeysTable(r *skew.Report) skewTable {
 		if more := len(key.Places) - placesShown; more > 0 {
 			places = append(places, fmt.Sprintf("and %d more", more))
 		}
-		t.Rows = append(t.Rows, []string{keyLabel(key.Name), strings.Join(places, ", ")})
+		t.Rows = append(t.Rows, []string{keyLabel(key.Key), strings.Join(places, ", ")})
 	}
 	return t
 }

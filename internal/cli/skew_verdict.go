@@ -63,7 +63,7 @@ func sayBalance(r *skew.Report) string {
 		return sentence + " None of those seen has a key."
 	}
 	top := busiest.TopKeys[0]
-	return sentence + fmt.Sprintf(" Its busiest key, %s, is %s of them.", keyLabel(top.Name), shareOf(top.Records, busiest.Records))
+	return sentence + fmt.Sprintf(" Its busiest key, %s, is %s of them.", keyLabel(top.Key), shareOf(top.Records, busiest.Records))
 }
 
 func sayBytes(r *skew.Report) string {
@@ -73,7 +73,7 @@ func sayBytes(r *skew.Report) string {
 	heaviest := partitionWithMost(r, partitionBytes)
 	sentence := fmt.Sprintf("By bytes it is worse: partition %d has %.2f times the mean.", heaviest.Partition, r.ByteImbalance)
 	if key := r.HeaviestKey; key != nil && slices.Equal(key.Partitions, []int32{heaviest.Partition}) {
-		sentence += fmt.Sprintf(" Key %s is %s of its bytes.", keyLabel(key.Name), shareOf(key.Bytes, heaviest.Bytes))
+		sentence += fmt.Sprintf(" Key %s is %s of its bytes.", keyLabel(key.Key), shareOf(key.Bytes, heaviest.Bytes))
 	}
 	return sentence
 }
@@ -86,7 +86,7 @@ func sayCeiling(r *skew.Report) string {
 	top := r.TopKeys[0]
 	useful := float64(r.Records+r.Unkeyed) / float64(top.Records)
 	most := slices.MaxFunc(r.WhatIf, func(a, b skew.WhatIf) int { return a.Partitions - b.Partitions }).Partitions
-	fact := fmt.Sprintf("Key %s is %s of all records", keyLabel(top.Name), shareOf(top.Records, r.Records+r.Unkeyed))
+	fact := fmt.Sprintf("Key %s is %s of all records", keyLabel(top.Key), shareOf(top.Records, r.Records+r.Unkeyed))
 	switch {
 	case useful <= float64(len(r.Partitions)):
 		return fmt.Sprintf("%s, so more partitions cannot even this out: while it is pinned, any number of them does the work of %.1f at most.", fact, useful)

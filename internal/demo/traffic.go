@@ -62,7 +62,7 @@ func Read(reader *input.Reader, most int) (*Traffic, error) {
 		}
 	}
 	if reader.Err() == nil && t.Len() == 0 {
-		return nil, errors.New("the input has no keyed records: say where the key is with -K or --key, or give --format access-log")
+		return nil, errors.New("the input has no keyed records")
 	}
 	return t, reader.Err()
 }
