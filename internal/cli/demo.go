@@ -1,13 +1,16 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/evenkeel/evenkeel/internal/demo"
+	"github.com/evenkeel/evenkeel/internal/input"
 )
 
 // demoScript sets the size of the demo.
@@ -39,12 +42,17 @@ input, the first act sends that file's first keyed records.`,
 		RunE: func(cmd *cobra.Command, files []string) error {
 			traffic, err := fullDemo.traffic(cmd, &in, files)
 			if err == nil {
+				// The demo ends soon after a signal. Dying of a second one, or of a
+				// closed terminal, would leave its spool behind.
+				ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+				defer stop()
+				cmd.SetContext(ctx)
 				err = fullDemo.play(cmd, traffic)
 			}
-			if err != nil {
-				return cmp.Or(cmd.Context().Err(), err) // each client has its own word for an interruption
+			if err != nil && cmd.Context().Err() != nil {
+				return input.ErrStopped // each client has its own word for an interruption
 			}
-			return nil
+			return err
 		},
 	}
 	in.register(cmd)
