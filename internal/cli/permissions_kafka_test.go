@@ -109,6 +109,7 @@ func (k *securedKafka) testUnsafeBroker(t *testing.T) {
 		"replica-lag-time of broker 0", "default-replication-factor of broker 0", "default-min-isr of broker 0",
 		"default-unclean-election of broker 0", "transaction-replication of broker 0", "unclean-election of topic open")
 	createTopic(t, k.Addrs()[0], "lonely").wantStatus(exitUsage).wantStderr("only 1 broker up")
+	createTopic(t, k.Addrs()[0], "open --if-not-exists").wantStatus(exitDone)
 }
 
 func (k *securedKafka) testDoctorDenied(t *testing.T) {

@@ -89,21 +89,20 @@ func (f *topicCreateFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := checkReplicasFit(cmd, f.topic.Replicas, brokers); err != nil {
-		return err
-	}
 	f.topic.Partitions = cmp.Or(f.topic.Partitions, int32(plan.PerBroker*brokers))
 
+	// Too few brokers are no error under --if-not-exists if the topic is there, so ask anyway.
+	tooFew := checkReplicasFit(cmd, f.topic.Replicas, brokers)
 	verb, create := "Created", f.topic.Create
-	if f.dryRun {
+	if f.dryRun || tooFew != nil {
 		verb, create = "Would create", f.topic.Validate
 	}
 	switch err := create(cmd.Context(), client); {
 	case f.ifNotExists && errors.Is(err, kerr.TopicAlreadyExists):
 		return f.report(cmd, map[string]any{"topic": f.topic.Name, "created": false},
 			fmt.Sprintf("Topic %s exists, and is left as it is. Check it with: evenkeel doctor -t %[1]s", f.topic.Name))
-	case err != nil:
-		return err
+	case tooFew != nil || err != nil:
+		return cmp.Or(tooFew, err)
 	}
 	for _, risk := range risks {
 		newLogger(cmd.ErrOrStderr()).Warn(risk)

@@ -48,6 +48,10 @@ func TestASmallClusterNeedsAnExplicitChoice(t *testing.T) {
 	createTopic(t, address, "t --replicas 2").wantStatus(exitFailed).wantStderr("only 1 broker up")
 	wantTopics(t, address)
 	createTopic(t, address, "t --replicas 1").wantStatus(exitDone).wantStdout("min.insync.replicas=1").wantStderr("one copy")
+
+	createTopic(t, address, "t --if-not-exists").wantStatus(exitDone).wantStdout("is left as it is")
+	createTopic(t, address, "u --if-not-exists").wantStatus(exitUsage).wantStderr("only 1 broker up")
+	wantTopics(t, address, "t")
 }
 
 func TestTopicCreateRefusesWrongUsage(t *testing.T) {
