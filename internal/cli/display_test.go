@@ -27,6 +27,14 @@ func TestTableAlignsByCellsAndEscapes(t *testing.T) {
 	}
 }
 
+func TestJSONCannotDriveTheTerminal(t *testing.T) {
+	var out strings.Builder
+	err := writeJSON(&out, []string{"é<\n\x7f\u009b\u202e\U000e0001"})
+	if want := "[\n  " + `"é<\n\u007f\u009b\u202e\udb40\udc01"` + "\n]\n"; err != nil || out.String() != want {
+		t.Errorf("got %q, %v; want %q", out.String(), err, want)
+	}
+}
+
 func TestBar(t *testing.T) {
 	for value, want := range map[float64]string{0: "", math.NaN(): "", 0.001: "▏", 5: "█▌", 10: "███", 99: "███"} {
 		if got := bar(value, 10, 3); got != want {

@@ -3,12 +3,29 @@ package cli
 import (
 	"encoding/json"
 	"io"
+	"strconv"
+	"strings"
+	"unicode/utf8"
 )
 
-// writeJSON prints a command's result for --json.
+// writeJSON prints a command's result for --json. It also escapes the control
+// and invisible characters that encoding/json lets through to a terminal.
 func writeJSON(w io.Writer, result any) error {
-	encoder := json.NewEncoder(w)
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(result)
+	if err := encoder.Encode(result); err != nil {
+		return err
+	}
+	safe := make([]byte, 0, text.Len())
+	for _, r := range text.String() {
+		if r == '\n' || strconv.IsPrint(r) {
+			safe = utf8.AppendRune(safe, r)
+		} else {
+			safe = appendEscapeJSON(safe, r)
+		}
+	}
+	_, err := w.Write(safe)
+	return err
 }
