@@ -112,7 +112,7 @@ func (d *delivery) release() {
 
 // showProgress keeps a status line until finish. read gives the input's bytes so far and in all.
 func (d *delivery) showProgress(read func() (done, total int64)) {
-	d.cleanUp = append(d.cleanUp, showProgress(d.cmd.ErrOrStderr(), func() string {
+	d.cleanUp = append(d.cleanUp, showInputProgress(d.cmd, func() string {
 		s := d.producer.Stats()
 		line := fmt.Sprintf("%s stored, %s a second", humanize.Comma(s.Acknowledged), perSecond(s.Acknowledged, d.began))
 		if done, total := read(); total > 0 {

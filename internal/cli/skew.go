@@ -156,7 +156,7 @@ func (c *skewCommand) readFiles(cmd *cobra.Command, files []string) (skewResult,
 	if err := reader.RequireKeys(); err != nil {
 		return skewResult{}, usageError{err}
 	}
-	defer showProgress(cmd.ErrOrStderr(), func() string { return readingStatus(reader) })()
+	defer showInputProgress(cmd, func() string { return readingStatus(reader) })()
 	if err := counter.AddAll(cmd.Context(), reader); err != nil {
 		return skewResult{}, err
 	}
