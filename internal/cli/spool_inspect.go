@@ -92,7 +92,7 @@ func writeSpooledRecords(w io.Writer, s *spool.Spool) error {
 			q.Take(frame)
 		}
 		if err != nil {
-			return err
+			return errors.Join(err, out.Flush())
 		}
 	}
 	return out.Flush()
