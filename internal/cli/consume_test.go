@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -246,41 +246,37 @@ func TestConsumeExecDeadLettersKeepNullAndEmptyApart(t *testing.T) {
 		got = append(got, fmt.Sprintf("%s %s %s", r.Key, r.Value, r.Headers[0].Value))
 	}
 	const binary = `{"base64":"/wAb"}`
-	if want := []string{"null null null", `"" "" ""`, `"null" "null" "null"`, binary + " " + binary + " " + binary}; !reflect.DeepEqual(got, want) {
+	if want := []string{"null null null", `"" "" ""`, `"null" "null" "null"`, binary + " " + binary + " " + binary}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestConsumeExecTimeoutKillsTheCommandsChildren(t *testing.T) {
 	f := newConsumeFixture(t, pairRecords("a:1")...)
-	// A child that survived would hold the output open, and so fail every attempt.
-	f.consume("-e", "--timeout", "1s", "--backoff", "1ms", "--exec", `[ $EVENKEEL_ATTEMPT = 1 ] && { sleep 20 & wait; }; cat`).
-		wantStatus(0).wantStdout("1").wantStderr("took more than 1s")
-}
-
-// stalledWriter takes its time over the first write, as a pager does.
-type stalledWriter struct {
-	strings.Builder
-	stall time.Duration
-}
-
-func (w *stalledWriter) Write(p []byte) (int, error) {
-	if w.Len() == 0 {
-		time.Sleep(w.stall)
+	const script = `[ $EVENKEEL_ATTEMPT = 1 ] && { (sleep 20; echo survived) & wait; }; cat`
+	result := f.consume("-e", "--timeout", "1s", "--backoff", "1ms", "--exec", script).wantStatus(0).wantStdout("1").wantStderr("took more than 1s")
+	if strings.Contains(result.stdout, "survived") {
+		t.Error("a child outlived the timeout")
 	}
-	return w.Builder.Write(p)
+}
+
+// pager takes an hour over each write.
+type pager struct{ strings.Builder }
+
+func (p *pager) Write(text []byte) (int, error) {
+	time.Sleep(time.Hour)
+	return p.Builder.Write(text)
 }
 
 func TestConsumeExecDoesNotTimeTheReaderOfItsOutput(t *testing.T) {
-	value := strings.Repeat("x", outputBufferBytes)
-	f := newConsumeFixture(t, kgo.StringRecord(value))
-	stdout := &stalledWriter{stall: 3 * time.Second}
-	var stderr strings.Builder
-	status := Run(t.Context(), f.args("-e", "--timeout", "2s", "--attempts", "1", "--exec", "cat"), nil, stdout, &stderr)
-	cliResult{t, status, "", stderr.String()}.wantStatus(0)
-	if stdout.String() != value {
-		t.Errorf("printed %d bytes", stdout.Len())
-	}
+	synctest.Test(t, func(t *testing.T) {
+		var stdout pager
+		command := newRecordCommand("cat", false, time.Second, newRecordOutput(io.Discard, false), io.Discard)
+		command.stdout = heldOutput{to: &stdout}
+		if err := command.run(t.Context(), evenkeel.Message{Value: []byte("v")}); err != nil || stdout.String() != "v" {
+			t.Errorf("printed %q, %v", stdout.String(), err)
+		}
+	})
 }
 
 func TestConsumeExecPrintsTheOutputOfTheCommandThatStoppedIt(t *testing.T) {
