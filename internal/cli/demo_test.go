@@ -79,7 +79,7 @@ func TestTheDemoTakesAFilesFirstKeys(t *testing.T) {
 		wantStdout(`The first 3 keyed records with 2 keys go to 12 partitions. The busiest key, \x1b, has 67% of them.`).
 		wantStderr("taken as keyless: "+file+" line 4", "title or comment: "+file+" line 1")
 
-	runCLI(t, "", "demo", file).wantStatus(exitUsage).wantStderr("has no keys", "--key")
+	runCLI(t, "k:v\n", "demo", "-").wantStatus(exitUsage).wantStderr("has no keys", "--key")
 	runCLI(t, "", "demo", tempFile(t, "empty.log", "")).wantStatus(exitFailed).wantStderr("no keyed records")
 	runCLI(t, "", "demo", "-K:").wantStatus(exitUsage)
 }
