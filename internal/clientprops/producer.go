@@ -31,12 +31,6 @@ var producerSettings = []setting[evenkeel.ProducerConfig]{
 	{"max.request.size message.max.bytes", func(c *evenkeel.ProducerConfig, v string) error {
 		return integer(&c.MaxRecordBytes, v, 1)
 	}},
-	{"queue.buffering.max.kbytes", func(c *evenkeel.ProducerConfig, v string) error {
-		err := integer(&c.MemoryBytes, v, 1<<10)
-		c.MemoryBytes = min(c.MemoryBytes, math.MaxInt>>10) << 10
-		return err
-	}},
-	{"buffer.memory", func(c *evenkeel.ProducerConfig, v string) error { return integer(&c.MemoryBytes, v, 1<<20) }},
 	{"delivery.timeout.ms message.timeout.ms", func(c *evenkeel.ProducerConfig, v string) error {
 		err := milliseconds(&c.DeliveryTimeout, v, 0)
 		if c.DeliveryTimeout == 0 {
@@ -70,6 +64,21 @@ func checkIdempotence(c *evenkeel.ProducerConfig, value string) error {
 	return nil
 }
 
+// memoryNames are aliases with different units, so producerSettings cannot hold them.
+var memoryNames = []string{"buffer.memory", "queue.buffering.max.kbytes"}
+
+func (p *Properties) setMemory(bytes *int) (err error) {
+	name, value, _ := p.Lookup(memoryNames...)
+	switch name {
+	case "buffer.memory":
+		err = integer(bytes, value, 1<<20)
+	case "queue.buffering.max.kbytes":
+		err = integer(bytes, value, 1<<10)
+		*bytes = min(*bytes, math.MaxInt>>10) << 10
+	}
+	return named(name, err)
+}
+
 var retryNames = []string{"retries", "message.send.max.retries"}
 
 // checkRetries allows for our retrying until the delivery timeout, whatever the
@@ -93,10 +102,10 @@ func (p *Properties) checkRetries() (warnings []string, err error) {
 
 // Producer returns the config, and warnings about properties that have no effect.
 func (p *Properties) Producer() (evenkeel.ProducerConfig, []string, error) {
-	warnings, leftErr := p.leftovers(namesOf(producerSettings), retryNames, consumerNames)
+	warnings, leftErr := p.leftovers(namesOf(producerSettings), memoryNames, retryNames, consumerNames)
 	retryWarnings, retryErr := p.checkRetries()
 	connection, connErr := p.connection()
 	config := evenkeel.ProducerConfig{Brokers: p.Brokers(), Connection: connection}
-	err := errors.Join(leftErr, retryErr, connErr, applySettings(p, producerSettings, &config))
+	err := errors.Join(leftErr, retryErr, connErr, applySettings(p, producerSettings, &config), p.setMemory(&config.MemoryBytes))
 	return config, append(warnings, retryWarnings...), err
 }

@@ -32,6 +32,14 @@ func TestJavaAndLibrdkafkaNamesAgree(t *testing.T) {
 	}
 }
 
+func TestTheLaterMemorySettingWinsInEitherUnit(t *testing.T) {
+	for _, text := range []string{"buffer.memory=33554432 queue.buffering.max.kbytes=2048", "queue.buffering.max.kbytes=32768 buffer.memory=2097152"} {
+		if got, _, err := parsed(t, strings.Fields(text)...).Producer(); err != nil || got.MemoryBytes != 2<<20 {
+			t.Errorf("%s: got %d, %v", text, got.MemoryBytes, err)
+		}
+	}
+}
+
 func TestWhatBearsOnSecurityOrDurabilityIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"transactional.id=t":               "transactional.id is not supported",
