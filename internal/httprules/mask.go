@@ -51,32 +51,56 @@ const (
 
 type masker struct {
 	Masking
-	verdicts map[string]bool
+	verdicts      memo[bool]
+	announcements memo[int]
 }
 
-// secret reports whether a field of this name must not be shipped.
-func (m *masker) secret(name string) bool {
-	if m.Off {
-		return false
-	}
-	verdict, ok := m.verdicts[name]
+// memo remembers judgements of names, in bounded memory.
+type memo[T any] map[string]T
+
+func (m *memo[T]) get(name string, judge func(string) T) T {
+	verdict, ok := (*m)[name]
 	if !ok {
-		if m.verdicts == nil || len(m.verdicts) >= rememberedNames {
-			m.verdicts = map[string]bool{}
+		if *m == nil || len(*m) >= rememberedNames {
+			*m = memo[T]{}
 		}
-		if verdict = m.judge(name); len(name) <= longestMaskName {
-			m.verdicts[strings.Clone(name)] = verdict
+		if verdict = judge(name); len(name) <= longestMaskName {
+			(*m)[strings.Clone(name)] = verdict
 		}
 	}
 	return verdict
 }
 
+// redaction is a text in which parts are masked from left to right.
+type redaction struct {
+	text   string
+	masked []byte // text[:done]
+	done   int
+}
+
+func (r *redaction) mask(start, end int) {
+	r.masked, r.done = append(append(r.masked, r.text[r.done:start]...), Masked...), end
+}
+
+func (r *redaction) String() string {
+	if r.masked == nil {
+		return r.text
+	}
+	return string(r.masked) + r.text[r.done:]
+}
+
+// secret reports whether a field of this name must not be shipped.
+func (m *masker) secret(name string) bool { return !m.Off && m.verdicts.get(name, m.judge) }
+
+func hasName(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) })
+}
+
 func (m *masker) judge(name string) bool {
-	isName := func(other string) bool { return strings.EqualFold(name, other) }
 	switch {
-	case slices.ContainsFunc(m.Keep, isName):
+	case hasName(m.Keep, name):
 		return false
-	case slices.ContainsFunc(m.Also, isName):
+	case hasName(m.Also, name):
 		return true
 	}
 	words := nameWord.FindAllString(unescapeAll(name), -1)
@@ -110,11 +134,11 @@ func (m *masker) inside(text string) string {
 	if m.Off {
 		return text
 	}
-	text = maskShapes(text)
+	text = m.shapes(text)
 	if strings.Contains(text, "=") || strings.Contains(text, "%") {
 		text = m.pairs(text)
 	}
-	if plain := unescapeAll(text); m.namesSecret(plain) || plain != text && maskShapes(plain) != plain {
+	if plain := unescapeAll(text); m.namesSecret(plain) || plain != text && m.shapes(plain) != plain {
 		return Masked
 	}
 	return text
@@ -123,8 +147,7 @@ func (m *masker) inside(text string) string {
 // pairs masks the value of each name=value with a secret's name, however often
 // the text has been URL-encoded.
 func (m *masker) pairs(text string) string {
-	var out strings.Builder
-	done, name := 0, 0
+	out, name := redaction{text: text}, 0
 	for i := 0; i < len(text); i++ {
 		c, equal := text[i], 0
 		switch {
@@ -140,19 +163,16 @@ func (m *masker) pairs(text string) string {
 		}
 		value := i + equal
 		if m.secretEscaped(text[max(name, i-longestMaskName):i]) {
-			out.WriteString(text[done:value] + Masked)
-			end := strings.IndexAny(text[value:], "&;#")
-			if done = value + end; end < 0 {
-				done = len(text)
+			length := strings.IndexAny(text[value:], "&;#")
+			if length < 0 {
+				length = len(text) - value
 			}
-			value = done
+			out.mask(value, value+length)
+			value += length
 		}
 		i, name = value-1, value
 	}
-	if done == 0 {
-		return text
-	}
-	return out.String() + text[done:]
+	return out.String()
 }
 
 // secretEscaped judges text such as "a%26token", which ends in a name.

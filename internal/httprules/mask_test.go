@@ -28,6 +28,8 @@ func TestSecretsInTextAreMaskedUnderAnyEncoding(t *testing.T) {
 		`{'password': 'S3CRET'}`, `{"user[pin]":"S3CRET"}`, `{"secret answer":"S3CRET"}`, `[{"name":"password","value":"S3CRET"}]`,
 		`{"a":"{\"pin\":\"S3CRET\"}"}`, `{"to":"https:\/\/me:S3CRET@h"}`, `{"to":"/a?token\u003dS3CRET"}`, `{\x22pin\x22:\x22S3CRET\x22}`,
 		`<a><w:Password Type="text">S3CRET</w:Password></a>`, "user: me\npassword: S3CRET", `password = S3CRET`,
+		`password:S3CRET`, `login failed for user:me password:S3CRET again`, `user:me,db.pwd:1S3CRET`, `{pin:S3CRET}`, `token :S3CRET`, `urn:a:b token:S3CRET`,
+		`https://h/reset-password/S3CRET`, `see /a/token/S3CRET.`, `/login/token:S3CRET`, `my ghp_S3CRET0123456789abcdef`,
 		"Content-Disposition: form-data; name=\"pin\"\r\n\r\nS3CRET", "-----BEGIN RSA PRIVATE KEY-----\nS3CRET",
 		`BEARER S3CRET`, `sent Bearer S3CRET0123456789`, `Basic ` + basic,
 	} {
@@ -79,10 +81,40 @@ func TestKeysAndUploadsHoldNoSecrets(t *testing.T) {
 	}
 }
 
+func TestOnlyTheSecretsOfAPathAreMasked(t *testing.T) {
+	const uuid = "123e4567-e89b-12d3-a456-426614174000"
+	random := strings.Repeat("a1B2", 9)
+	wantKey := func(path, want string, masking Masking) {
+		t.Helper()
+		if key, _, _ := strings.Cut(readOne(t, `{"url":"`+path+`"}`, ReadConfig{Masking: masking}), " "); key != want {
+			t.Errorf("%s gives %s, want %s", path, key, want)
+		}
+	}
+	for _, c := range [][2]string{
+		{"/token/***", "abc123"}, {"/v1/accessToken/***/info", "xKqPzWvT"}, {"/api-key/***", "a%2Bb=="}, {"/otp/***", "123456"},
+		{"/reset-password/***", uuid}, {"/password/reset/***", "8f3a"}, {"/reset/42/***/", "c1x2ab-" + random}, {"/token/refresh/***", random},
+		{"/verify-email/***", uuid}, {"/sessions/***", random}, {"/login/password:***", "x"}, {"/login/key:***/next", "8f3a"},
+		{"/a/***/b", "eyJhbGciOiJIUzI1NiJ9.e30.c2ln"}, {"/a/***", "eyJhbGciOiJub25lIn0=.e30=.c2ln"},
+		{"/a/***/b", "ghp_" + random}, {"/***", "sk_live_" + random}, {"/a/***", "sk-" + random}, {"/a/***", "AKIA" + strings.Repeat("A2", 8)},
+		{"/bot12345:***/getMe", random}, {"/services/T01/B02/***", random}, {"/api/webhooks/7/***", random},
+	} {
+		wantKey(strings.Replace(c[0], Masked, c[1], 1), c[0], Masking{})
+	}
+	for _, path := range []string{
+		"/orders/" + uuid, "/commit/" + random, "/users/1234567/preset/a1", "/token/refresh", "/token/v2/checkStatus", "/token/42", "/token/",
+		"/tokens/1234567", "/sessions/" + uuid, "/tickets/507f1f77bcf86cd799439011", "/auth/users/" + uuid, "/orders/confirm/ORD-1234",
+		"/reset/3.0.1/reset.css", "/reset-password/main.3f2a1b.js", "/the-secret-garden/IMG_1234", "/sk-learn-tutorial-for-2nd-year", "/npm_install_guide_for_es6",
+	} {
+		wantKey(path, path, Masking{})
+	}
+	wantKey("/share/8f3a/token/8f3a", "/share/***/token/8f3a", Masking{Also: []string{"share"}, Keep: []string{"token"}})
+}
+
 func TestHarmlessTextIsNotMasked(t *testing.T) {
 	m := masker{}
 	for _, text := range []string{
 		"/v1/sessions:list", "/wiki/Key:amenity", "/img//logo@2x.png", "/@me/token", "me@a.example", "mailto:me@a.example", "63:@:home.@.64:@:", "basic training", "ring bearer pillow",
+		"auth.example.com:443", "http://auth:8080/", "msauth://done", "Session::Store", "urn:ietf:params:oauth:grant-type:jwt-bearer", "at 10:05:03",
 		`"the secret garden"`, "it's the key", "http://h/?monkey=1&bypass=2&zip_code=3&q=100%", `{"a":"b"}`, "station,code&code>5",
 		"Mozilla/5.0 (X11; rv:109.0) (compatible; +http://a.example/bot; bot@a.example)",
 	} {

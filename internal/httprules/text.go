@@ -65,6 +65,27 @@ func unescapeLog(logged []byte) string {
 	return s
 }
 
+// byteSet is built once, where strings.ContainsAny builds its set at each call.
+type byteSet [256]bool
+
+func newByteSet(members string) *byteSet {
+	set := new(byteSet)
+	for i := range len(members) {
+		set[members[i]] = true
+	}
+	return set
+}
+
+// next is the index of the first member at or after from, or else the text's length.
+func (set *byteSet) next(text string, from int) int {
+	for from < len(text) && !set[text[from]] {
+		from++
+	}
+	return from
+}
+
+func (set *byteSet) anyIn(text string) bool { return set.next(text, 0) < len(text) }
+
 func isDigit(c byte) bool { return c >= '0' && c <= '9' }
 
 func isUpper(c byte) bool { return c >= 'A' && c <= 'Z' }
