@@ -44,7 +44,10 @@ learned from the URL's first requests. Every request comes out as one line of
 JSON, whose "rule" is fits, misfit or, for a URL that has none yet, none.
 
 With -g, extractors share the topic, and an offset is committed only after its
-output is saved. Without -g, every partition is read and nothing is committed.`,
+output is saved. Without -g, every partition is read and nothing is committed.
+
+A record that the --to topic refuses, as too large or invalid, is replaced with
+a stand-in whose "rule" is refused. Extraction goes on, and ends with status 1.`,
 		Example: `  evenkeel http extract -b localhost:9092 -t http -g extractors >> requests.jsonl
   evenkeel http extract -b localhost:9092 -t http -g extractors --to requests
   evenkeel http extract -b localhost:9092 -t http -e --samples 20`,
@@ -129,7 +132,7 @@ func (c *extractCommand) run(cmd *cobra.Command) error {
 	if errors.Is(err, kerr.OffsetOutOfRange) {
 		return c.consumer.withAdvice(err)
 	}
-	return cmp.Or(err, closeErr)
+	return cmp.Or(err, closeErr, out.refusals())
 }
 
 func extractSummary(c httprules.Counts) string {
@@ -146,6 +149,8 @@ type extractOutput struct {
 	write func(ctx context.Context, key, record []byte) error
 	save  func(context.Context) error
 	close func()
+
+	refusals func() error // of single records, which stop nothing
 }
 
 func (c *extractCommand) openOutput(cmd *cobra.Command, committing bool) (extractOutput, error) {
@@ -163,35 +168,26 @@ func (c *extractCommand) openOutput(cmd *cobra.Command, committing bool) (extrac
 		},
 		save:  func(context.Context) error { return out.save() },
 		close: func() { out.close(cmd.Context()); signal.Stop(brokenPipe) },
+
+		refusals: func() error { return nil },
 	}, nil
 }
 
-// openTopic needs no spool: what is not acknowledged is not committed, and is read again.
 func (c *extractCommand) openTopic(cmd *cobra.Command) (extractOutput, error) {
 	config, err := c.consumer.cluster.producerConfig(cmd)
 	if err != nil {
 		return extractOutput{}, err
 	}
-	config.OnStall, config.Routing.Spread = evenkeel.StallWait, c.toSpread
-	producer, err := evenkeel.NewProducer(cmd.Context(), config)
+	config.Routing.Spread = c.toSpread
+	out, err := httprules.OpenTopicOutput(cmd.Context(), config, c.to)
 	if err != nil {
 		return extractOutput{}, err
 	}
-	c.consumer.metrics.watchProducer(producer)
-	out := extractOutput{
-		write: func(ctx context.Context, key, record []byte) error {
-			return producer.Send(ctx, evenkeel.Record{Topic: c.to, Key: key, Value: record})
-		},
-		save: producer.Flush,
-		close: func() {
-			now, cancel := context.WithCancel(cmd.Context())
-			cancel()
-			_ = producer.Close(now) // no commit covers what is left
-		},
-	}
-	if _, err := producer.Partitions(cmd.Context(), c.to); err != nil {
-		out.close()
-		return extractOutput{}, err
-	}
-	return out, nil
+	c.consumer.metrics.watchProducer(out.Producer)
+	return extractOutput{write: out.Write, save: out.Save, close: out.Close, refusals: func() error {
+		if n := out.Replaced(); n > 0 {
+			return fmt.Errorf(`topic %q refused %s and has a stand-in for each, whose "rule" is %q`, c.to, countOf(n, "record"), httprules.Refused)
+		}
+		return nil
+	}}, nil
 }

@@ -42,3 +42,17 @@ func TestHTTPRequestsAreShippedLearnedAndSpread(t *testing.T) {
 	http("", "extract", "--samples", "0").wantStatus(2)
 	http("", "ship", "--format", "csv").wantStatus(2)
 }
+
+func TestHTTPExtractGetsPastARecordThatIsTooLarge(t *testing.T) {
+	t.Parallel()
+	cluster := keeltest.New(t, keeltest.Config{Topics: map[string]int32{"http": 1}})
+	if err := cluster.CreateTopic("typed", 1, map[string]string{"max.message.bytes": "1000"}); err != nil {
+		t.Fatal(err)
+	}
+	broker := "--brokers=" + cluster.Addrs()[0]
+	runCLI(t, `{"url":"/big?a=`+strings.Repeat("x", 2000)+`"}`+"\n"+`{"url":"/next"}`, "http", "ship", broker, "-t", "http").wantStatus(0)
+	extract := []string{"http", "extract", broker, "-t", "http", "-e", "-g", "extractors", "--to", "typed"}
+	runCLI(t, "", extract...).wantStatus(1).wantStderr("partition 0, offset 0", "max.message.bytes is 1000", `topic "typed" refused 1 record`)
+	runCLI(t, "", extract...).wantStatus(0).wantStderr("Wrote 0 records")
+	runCLI(t, "", "consume", broker, "-t", "typed", "-e").wantStdout(`{"key":"/big","partition":0,"offset":0,"rule":"refused","bytes":`, `"key":"/next"`)
+}

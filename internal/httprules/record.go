@@ -19,6 +19,7 @@ const (
 	Misfit     Verdict = "misfit"
 	NoRule     Verdict = "none"
 	Unreadable Verdict = "unreadable" // the record is not a shipped request
+	Refused    Verdict = "refused"    // a stand-in for a record that the output topic would not take
 )
 
 const (
@@ -96,6 +97,12 @@ func (t *typist) begin(record stored) {
 func (t *typist) unreadable(record stored) {
 	t.begin(record)
 	t.line = appendString(append(t.line, `,"rule":"`+Unreadable+`","value":`...), record.value)
+	t.line = append(t.line, '}')
+}
+
+func (t *typist) standIn(record stored, size int) {
+	t.begin(record)
+	t.line = strconv.AppendInt(append(t.line, `,"rule":"`+Refused+`","bytes":`...), int64(size), 10)
 	t.line = append(t.line, '}')
 }
 
