@@ -155,10 +155,10 @@ func (e *Encoder) jsonLine(line []byte, names *jsonNames) bool {
 	} else {
 		r.query = strings.TrimPrefix(f.text(partQuery), "?")
 	}
-	if !names.ownPath {
-		target = cmp.Or(f.text(partURL), f.text(partPath), target)
-	} else {
+	if names.ownPath {
 		target = f.text(partPath)
+	} else {
+		target = cmp.Or(f.text(partURL), f.text(partPath), target)
 	}
 	if !r.setURL(target) {
 		return false
