@@ -19,7 +19,10 @@ const (
 	fileMode = 0o600
 )
 
-func (s *segment) header() header { return header{Acked: uint32(s.acked), Synced: uint32(s.size)} }
+// header never lowers Synced, or damage at the end would pass for an unfinished write.
+func (s *segment) header() header {
+	return header{Acked: uint32(s.acked), Synced: uint32(max(s.size, s.synced))}
+}
 
 // create makes the file, or replaces it, whole or not at all: a crash must not
 // leave something that looks like a damaged segment.

@@ -90,3 +90,15 @@ func nextFrame(file []byte, offset int) (int, batch.Plain) {
 	}
 	return len(file), nil
 }
+
+// intactUpTo reports whether a whole file has only intact frames before end.
+func intactUpTo(file []byte, end int) bool {
+	for offset := headerSize; offset < end; {
+		at, frame := nextFrame(file, offset)
+		if frame == nil || at != offset {
+			return false
+		}
+		offset += frameHeaderSize + len(frame)
+	}
+	return true
+}

@@ -42,6 +42,7 @@ type Queue struct {
 type segment struct {
 	path    string
 	size    int
+	synced  int // as found on opening; past size if the file ends in damage
 	acked   int // offsets: acked <= read
 	read    int
 	records int  // not yet taken
@@ -125,8 +126,11 @@ func (q *Queue) Peek(scratch *[]byte) (batch.Plain, error) {
 		if frame, err := s.peek(scratch); frame != nil || err != nil {
 			return frame, err
 		}
-		q.lost += s.records
-		s.read, s.records, s.damaged, s.closed = s.size, 0, s.damaged || s.records > 0, true
+		lost, err := s.skipDamage()
+		if err != nil {
+			return nil, err
+		}
+		q.lost += lost
 	}
 	return nil, nil
 }
@@ -140,6 +144,7 @@ func (q *Queue) reading() *segment {
 	return nil
 }
 
+// peek returns nil if there is no intact frame at the read offset.
 func (s *segment) peek(scratch *[]byte) (batch.Plain, error) {
 	f, err := os.Open(s.path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -148,29 +153,43 @@ func (s *segment) peek(scratch *[]byte) (batch.Plain, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	read := func(offset, n int) ([]byte, error) {
+	read := func(n int) ([]byte, error) {
 		*scratch = slices.Grow((*scratch)[:0], n)[:n]
-		n, err := f.ReadAt(*scratch, int64(offset))
+		n, err := f.ReadAt(*scratch, int64(s.read))
 		if errors.Is(err, io.EOF) {
 			err = nil // a short frame is damage, not a failure to read
 		}
 		return (*scratch)[:n], err
 	}
-	data, err := read(s.read, frameHeaderSize)
+	data, err := read(frameHeaderSize)
 	if err == nil && len(data) == frameHeaderSize && frameSize(data) <= int64(s.size-s.read) {
-		data, err = read(s.read, int(frameSize(data)))
+		data, err = read(int(frameSize(data)))
 	}
-	if frame := intactFrame(data, s.read); frame != nil || err != nil {
-		return frame, err
-	}
-	if data, err = read(0, s.size); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	at, frame := nextFrame(data, s.read)
+	return intactFrame(data, s.read), nil
+}
+
+// skipDamage moves on to the next intact frame, and counts the records anew.
+func (s *segment) skipDamage() (lost int, err error) {
+	file, err := os.ReadFile(s.path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, err
+	}
+	file = file[:min(len(file), s.size)]
+	at, frame := nextFrame(file, s.read)
+	s.read = s.size
 	if frame != nil {
 		s.read = at
 	}
-	return frame, nil
+	left := 0
+	for ; frame != nil; at, frame = nextFrame(file, at+frameHeaderSize+len(frame)) {
+		left += frame.Count()
+	}
+	lost = s.records - left
+	s.records, s.damaged, s.closed = left, s.damaged || lost > 0, true
+	return lost, nil
 }
 
 // Take moves past the batch that Peek has just returned.

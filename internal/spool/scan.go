@@ -75,19 +75,19 @@ func (q *Queue) scanSegment(number uint64, found *findings) error {
 		found.handover.Records = slices.DeleteFunc(h.InDoubt[:], func(n int32) bool { return n == 0 })
 		found.unmatched = slices.Clone(found.handover.Records)
 	}
-	s.size, s.acked, s.read = len(file), int(h.Acked), int(h.Acked)
+	s.synced, s.acked, s.read = int(h.Synced), int(h.Acked), int(h.Acked)
 	report := func(from, to int) {
-		damage := Damage{File: s.path, Offset: from, Bytes: to - from, Torn: from >= int(h.Synced) && to > from}
+		damage := Damage{File: s.path, Offset: from, Bytes: to - from, Torn: from >= s.synced && to > from}
 		found.damage, s.damaged = append(found.damage, damage), s.damaged || !damage.Torn
 	}
 	for offset := s.read; ; {
 		at, frame := nextFrame(file, offset)
 		if frame == nil {
-			if end := max(len(file), int(h.Synced)); end > offset || len(file) < headerSize {
+			if end := max(len(file), s.synced); end > offset || len(file) < headerSize {
 				report(min(offset, end), end)
 				s.torn = !s.damaged
 			}
-			s.size = offset // the rest is not to be read, nor vouched for in a later header
+			s.size = offset // the rest is not to be read
 			break
 		}
 		if at > offset {
@@ -100,6 +100,7 @@ func (q *Queue) scanSegment(number uint64, found *findings) error {
 		s.records += frame.Count()
 		offset = at + frameHeaderSize + len(frame)
 	}
+	s.damaged = s.damaged || !intactUpTo(file, s.acked) // an earlier run has reported it, and gone past
 	q.segments = append(q.segments, s)
 	q.spool.used.Add(int64(s.size))
 	return nil

@@ -80,6 +80,10 @@ type Spool struct {
 	limit int64
 	used  atomic.Int64
 	lock  *flock.Flock
+
+	// nextNumbers, by directory, keeps a new queue's segments from taking the
+	// names of damaged files that a drained one has left.
+	nextNumbers map[string]uint64
 }
 
 // Open takes dir, creating it if need be, for a producer to the given cluster.
@@ -119,7 +123,7 @@ func Read(dir string) (*Spool, error) {
 			return nil, fmt.Errorf("%s has spool format %s, but this evenkeel reads only %s", dir, name, versionDir)
 		}
 	}
-	s := &Spool{dir: dir}
+	s := &Spool{dir: dir, nextNumbers: map[string]uint64{}}
 	root := filepath.Join(dir, versionDir)
 	return s, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if errors.Is(err, fs.ErrNotExist) {
@@ -137,8 +141,12 @@ func Read(dir string) (*Spool, error) {
 
 func (s *Spool) recover(path, cluster string, id ID) error {
 	q := &Queue{ID: id, spool: s, dir: path}
-	if err := q.scan(); err != nil || len(q.segments) == 0 {
+	if err := q.scan(); err != nil {
 		return err
+	}
+	if len(q.segments) == 0 {
+		s.nextNumbers[path] = q.nextNumber
+		return nil
 	}
 	if len(s.Queues) > 0 && cluster != s.Cluster {
 		return fmt.Errorf("%s holds records for two clusters, %q and %q", s.dir, s.Cluster, cluster)
@@ -152,7 +160,7 @@ func (s *Spool) recover(path, cluster string, id ID) error {
 func (s *Spool) NewQueue(id ID) *Queue {
 	dir := filepath.Join(s.dir, versionDir, clusterPrefix+url.PathEscape(s.Cluster),
 		hex.EncodeToString(id.TopicID[:]), url.PathEscape(id.Topic), strconv.Itoa(int(id.Partition)))
-	return &Queue{ID: id, spool: s, dir: dir}
+	return &Queue{ID: id, spool: s, dir: dir, nextNumber: s.nextNumbers[dir]}
 }
 
 func parsePath(relative string) (cluster string, id ID, ok bool) {

@@ -156,6 +156,78 @@ func TestDamageWhileOpenIsCounted(t *testing.T) {
 	}
 }
 
+// spoil damages the frame with this value, and returns the file's frames as they then are.
+func spoil(t *testing.T, path, value string) []byte {
+	file, err := os.ReadFile(path)
+	must(t, err)
+	file = bytes.Replace(file, []byte(value), []byte(strings.ToUpper(value)), 1)
+	must(t, os.WriteFile(path, file, fileMode))
+	return file[headerSize:]
+}
+
+func wantKept(t *testing.T, dir string, want ...[]byte) {
+	t.Helper()
+	var got [][]byte
+	for _, path := range queueFiles(dir, "*") {
+		file, err := os.ReadFile(filepath.Join(dir, path))
+		must(t, err)
+		got = append(got, file[headerSize:])
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("the drained spool keeps %q, want %q", got, want)
+	}
+}
+
+func drain(t *testing.T, dir string) (frames int) {
+	s, q := open(t, dir, 1<<20)
+	frames = len(takeAll(t, q))
+	must(t, errors.Join(q.Ack(frames), s.Close()))
+	return frames
+}
+
+// A producer that closed before the segment's end would never hear of the loss.
+func TestDamageWhileOpenIsCountedAsSoonAsItIsPassed(t *testing.T) {
+	dir, path, frames := threeFrames(t)
+	s, q := open(t, dir, 1<<20)
+	defer s.Close()
+	spoil(t, path, "one")
+	got, lost := takeOne(t, q), q.Lost()
+	if unread, _ := q.Unread(); !bytes.Equal(got, frames[1]) || lost != 1 || unread != 1 {
+		t.Errorf("got %q, with %d records lost and %d unread", got, lost, unread)
+	}
+	if rest := takeAll(t, q); len(rest) != 1 || q.Lost() != 0 {
+		t.Errorf("then %q, or a second loss", rest)
+	}
+}
+
+func TestDamagedFileIsKeptThoughALaterRunDrainsIt(t *testing.T) {
+	for _, value := range []string{"one", "two", "six"} {
+		t.Run(value, func(t *testing.T) {
+			dir, path, _ := threeFrames(t)
+			spoilt := spoil(t, path, value)
+			s, q := open(t, dir, 1<<20)
+			takeOne(t, q)
+			must(t, errors.Join(q.Ack(1), q.Finish(sender.Handover{}), s.Close()))
+			if frames := drain(t, dir); frames != 1 {
+				t.Errorf("the later run found %d frames, want 1", frames)
+			}
+			wantKept(t, dir, spoilt)
+		})
+	}
+}
+
+func TestDamagedFileIsNotOverwrittenByTheNext(t *testing.T) {
+	dir, path, _ := threeFrames(t)
+	first := spoil(t, path, "two")
+	drain(t, dir)
+
+	s, q := open(t, dir, 1<<20)
+	must(t, errors.Join(q.Append([]batch.Plain{frameOf("later")}, 0), s.Close()))
+	second := spoil(t, q.segments[0].path, "later")
+	drain(t, dir)
+	wantKept(t, dir, first, second)
+}
+
 func TestSpoolIsPrivate(t *testing.T) {
 	dir, _, _ := threeFrames(t)
 	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
