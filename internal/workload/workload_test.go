@@ -33,7 +33,6 @@ func TestHashingIsUneven(t *testing.T) {
 	if got := route.Imbalance(loads); got < 2.5 || got > 3.5 {
 		t.Errorf("imbalance %.2f, want about 3: %v", got, loads)
 	}
-	t.Log(route.Imbalance(loads), loads)
 }
 
 func TestLinesAreAccessLogsWithTypedFields(t *testing.T) {
