@@ -166,7 +166,7 @@ spread. Those records are not in order with the key's new ones.`,
 			log := newLogger(cmd.ErrOrStderr())
 			return flags.change(cmd, keys, "pinned", func(ctx context.Context, r *evenkeel.Releases, key []byte) error {
 				if _, err := r.Fetch(ctx, key); errors.Is(err, evenkeel.ErrNeverReleased) {
-					log.Warn("this key has never been released, so it was pinned already", "key", string(key))
+					log.Warn("this key has never been released; the pin keeps extractors from releasing it", "key", string(key))
 				}
 				return r.Pin(ctx, key)
 			})
@@ -236,7 +236,7 @@ func newKeysListCommand() *cobra.Command {
 		},
 	}
 	flags.register(cmd)
-	cmd.Flags().BoolVar(&all, "all", false, "also list keys that were pinned again, and give each key's state")
+	cmd.Flags().BoolVar(&all, "all", false, "also list keys that were pinned, and give each key's state")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

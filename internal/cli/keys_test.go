@@ -27,7 +27,7 @@ func TestKeysAreReleasedPinnedAndListed(t *testing.T) {
 	keys("release", "\x1b\xff").wantStatus(0)
 	keys("pin", "a", "typo").wantStatus(0).wantStderr("never been released", "typo")
 	wantList("\\x1b\\xff\nb\trule\n")
-	wantList("\\x1b\\xff\treleased\na\tpinned\trule\nb\treleased\trule\n", "--all=true")
+	wantList("\\x1b\\xff\treleased\na\tpinned\trule\nb\treleased\trule\ntypo\tpinned\n", "--all=true")
 
 	keys("release", "a").wantStatus(0)
 	var listed any

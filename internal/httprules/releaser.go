@@ -49,7 +49,7 @@ func (r *releaser) offer(l *learner) bool {
 
 func (r *releaser) work() {
 	for l := range r.offers {
-		released, err := r.release(l)
+		released, err := r.releases.TryRelease(r.life, []byte(l.key), l.rule.payload())
 		switch {
 		case err == nil || errors.Is(err, evenkeel.ErrTooLarge): // a monstrous key just stays pinned
 			r.ended(l, released, nil)
@@ -59,24 +59,6 @@ func (r *releaser) work() {
 			r.ended(l, false, fmt.Errorf("releasing a key: %w", err))
 		}
 	}
-}
-
-// release leaves alone a key that has a payload, or that an operator has pinned.
-func (r *releaser) release(l *learner) (released bool, err error) {
-	key := []byte(l.key)
-	if r.releases.Released(key) { // or Fetch would trust a view that may lack a pin
-		if err := r.releases.Sync(r.life); err != nil {
-			return false, err
-		}
-	}
-	payload, err := r.releases.Fetch(r.life, key)
-	switch {
-	case errors.Is(err, evenkeel.ErrNeverReleased):
-	case err != nil || len(payload) > 0 || !r.releases.Released(key):
-		return false, err
-	}
-	err = r.releases.Release(r.life, key, l.rule.payload())
-	return err == nil, err
 }
 
 func (r *releaser) close(ctx context.Context, last []*learner) error {
