@@ -31,6 +31,7 @@ type Producer struct {
 	done     chan struct{} // closed when every record has its outcome
 
 	wakeWatch, wakeRefresh, wakeReport signal
+	couriers                           chan *request // the idle ones receive from it
 
 	// mu guards all below, and every topic, lane and link. One lock keeps
 	// budgets, health and moves between lanes consistent, and costs Send less
@@ -84,6 +85,7 @@ func NewProducer(ctx context.Context, config ProducerConfig) (*Producer, error) 
 		wakeWatch:   newSignal(),
 		wakeRefresh: newSignal(),
 		wakeReport:  newSignal(),
+		couriers:    make(chan *request),
 		topics:      map[string]*topic{},
 		brokers:     map[int32]*broker{},
 		budget:      lane.Budget{Limit: config.MemoryBytes},

@@ -42,12 +42,16 @@ func (p *Producer) unsettledThrough(generation int) bool {
 func (p *Producer) endLinger() {
 	now := time.Now()
 	for _, l := range p.lanes {
-		if l.open != nil {
-			l.open.due = now
-			p.offer(l, now)
-		}
+		p.hurry(l, now)
 	}
 	p.dispatch(now)
+}
+
+func (p *Producer) hurry(l *laneQueue, now time.Time) {
+	if l.open != nil {
+		l.open.due = now
+		p.offer(l, now)
+	}
 }
 
 // Close refuses new records and delivers the rest, those in the spool too,

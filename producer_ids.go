@@ -8,13 +8,17 @@ import (
 )
 
 const (
-	// idFetchers overlap round trips, so that thousands of partitions start in a moment.
-	idFetchers = 64
+	// idFetchers overlap round trips. A longer line than this shares one id.
+	idFetchers = 32
 	idRetry    = 100 * time.Millisecond
 )
 
-// idQueue holds the lanes that need a producer id. Each has its own, so that
-// nothing one partition does to its epoch can touch another.
+// idQueue holds the lanes that need a producer id.
+//
+// Kafka keeps a producer's epoch and sequence for each partition, so lanes can
+// share an id and still bump alone. A few lanes get one each even so, because
+// the embedded cluster keeps one epoch for an id, and there a bump sends the
+// others for a new one. Thousands cannot: a busy broker takes seconds over that.
 type idQueue struct {
 	waiting  []*laneQueue
 	fetchers int
@@ -45,8 +49,8 @@ func (p *Producer) fetchIDs() {
 	}
 }
 
-// giveID hands an id to the lane that has waited longest, and reports whether
-// this fetcher is still needed. There are never more fetchers than lanes waiting.
+// giveID hands a new id to the lane that has waited longest, or to a whole long
+// line, and reports whether this fetcher is still needed.
 func (p *Producer) giveID(id int64, epoch int16, err error) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -59,11 +63,16 @@ func (p *Producer) giveID(id int64, epoch int16, err error) bool {
 		}
 		return true
 	}
-	l, now := p.ids.waiting[0], time.Now()
-	p.ids.waiting, p.ids.servedAt = p.ids.waiting[1:], now
-	l.wantsID = false
-	l.window.SetID(id, epoch)
-	p.offer(l, now)
+	served, now := p.ids.waiting, time.Now()
+	if len(served) <= idFetchers {
+		served = served[:min(len(served), 1)]
+	}
+	p.ids.waiting, p.ids.servedAt = p.ids.waiting[len(served):], now
+	for _, l := range served {
+		l.wantsID = false
+		l.window.SetID(id, epoch)
+		p.offer(l, now)
+	}
 	p.dispatch(now)
 	if p.ids.fetchers > len(p.ids.waiting) {
 		p.ids.fetchers--

@@ -122,7 +122,8 @@ func (p *Producer) makeRoom(l *laneQueue, body int, allows func(*laneQueue, int)
 		return nil
 	}
 	l.open = p.newBatch(l, size, p.generation, now)
-	l.open.due = now.Add(p.config.Linger)
+	// Linger is the most that a record may wait, and Go's timers fire up to 1 ms late.
+	l.open.due = now.Add(p.config.Linger - min(time.Millisecond, p.config.Linger/4))
 	if l.spilled() {
 		l.tail = append(l.tail, l.open)
 	} else {

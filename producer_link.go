@@ -15,6 +15,8 @@ const (
 	// requestBytes caps a request of several batches, so that replies keep coming on a thin link.
 	requestBytes     = 2 * mebibyte
 	longestReconnect = time.Second
+	// crowd is how many batches keep a broker busy for some milliseconds.
+	crowd = 256
 )
 
 // errWithdrawn ends attempts that we gave up for reasons of our own. It says nothing against the broker.
@@ -117,7 +119,7 @@ func (p *Producer) dispatch(now time.Time) {
 	for len(p.touched) > 0 {
 		k := p.touched[len(p.touched)-1]
 		p.touched = p.touched[:len(p.touched)-1]
-		for k.open && !p.stopped && len(k.ready) > 0 && len(k.requests) < sender.MaxInFlight {
+		for k.open && !p.stopped && len(k.ready) > 0 && k.takesRequest() {
 			if k.due.After(now) && p.hurried == 0 {
 				p.wakeWhenDue(k, now)
 				break
@@ -126,6 +128,17 @@ func (p *Producer) dispatch(now time.Time) {
 		}
 		k.touched = false
 	}
+}
+
+// takesRequest reports whether another request may go. A broker serves one at
+// a time and pays by the batch, so with two crowded ones in hand a third would
+// only wait there, when here its batches can grow.
+func (k *link) takesRequest() bool {
+	batches := 0
+	for _, r := range k.requests {
+		batches += len(r.attempts)
+	}
+	return len(k.requests) < 2 || len(k.requests) < sender.MaxInFlight && batches < crowd
 }
 
 func (p *Producer) wakeWhenDue(k *link, now time.Time) {
@@ -162,7 +175,7 @@ func (p *Producer) sendReady(k *link, now time.Time) {
 	}
 	k.ready = slices.Delete(k.ready, 0, taken)
 	if len(r.attempts) > 0 {
-		p.launch(r, nil, now)
+		p.launch(r, now)
 	}
 	for _, a := range r.attempts {
 		p.offer(a.lane, now)
@@ -184,7 +197,9 @@ func (p *Producer) connect(k *link, now time.Time) {
 	k.pipe, k.cancel = pipe, cancel
 	verified := make(chan error, 1)
 	p.workers.Go(func() { verified <- p.control.Verify(ctx, address) })
-	p.launch(p.newRequest(k, 0), verified, now)
+	r := p.newRequest(k, 0)
+	r.verified = verified
+	p.launch(r, now)
 }
 
 func (p *Producer) resetLinks(b *broker, cause error, now time.Time) {

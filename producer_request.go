@@ -17,7 +17,9 @@ import (
 type request struct {
 	sender.Exchange
 	link     *link
-	attempts []attempt // one for each of Exchange.Parts
+	pipe     *cluster.Pipe
+	verified <-chan error // if set, the request succeeds only if this does too
+	attempts []attempt    // one for each of Exchange.Parts
 	sentAt   time.Time
 	over     bool // its link was reset, which ended the attempts
 }
@@ -47,35 +49,53 @@ func (r *request) add(l *laneQueue, index int) {
 	r.Parts = append(r.Parts, sender.Part{Topic: l.topic.name, TopicID: l.topic.id, Partition: l.partition, Batch: &q.Batch, Stamp: stamp})
 }
 
-// launch starts the request. If verified is set, it succeeds only if that does too.
-func (p *Producer) launch(r *request, verified <-chan error, now time.Time) {
-	k, pipe := r.link, r.link.pipe
+func (p *Producer) launch(r *request, now time.Time) {
+	k := r.link
 	if len(k.requests) == 0 {
 		k.quietSince = now
 		r.Follow(nil)
 	} else {
 		r.Follow(&k.requests[len(k.requests)-1].Exchange)
 	}
-	r.sentAt, k.requests = now, append(k.requests, r)
-	p.workers.Go(func() {
-		throttle, err := r.Do(pipe)
-		if err == nil && verified != nil {
-			err = <-verified
+	r.pipe, r.sentAt, k.requests = k.pipe, now, append(k.requests, r)
+	select {
+	case p.couriers <- r:
+	default:
+		p.workers.Go(func() { p.courier(r) })
+	}
+}
+
+// courier is a goroutine that carries one request after another. A new one
+// for each would spend longer growing its stack than encoding a small request.
+func (p *Producer) courier(r *request) {
+	for {
+		p.carry(r)
+		select {
+		case r = <-p.couriers:
+		case <-p.ctx.Done():
+			return
 		}
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		now := time.Now()
-		switch {
-		case r.over:
-		case errors.Is(err, kerr.UnsupportedVersion):
-			p.halt(err)
-		case err != nil:
-			p.resetLink(k, fmt.Errorf("broker at %s: %w", k.broker.address, err), now)
-		default:
-			p.answered(r, throttle, now)
-		}
-		p.dispatch(now)
-	})
+	}
+}
+
+func (p *Producer) carry(r *request) {
+	throttle, err := r.Do(r.pipe)
+	if err == nil && r.verified != nil {
+		err = <-r.verified
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	switch {
+	case r.over:
+	case errors.Is(err, kerr.UnsupportedVersion):
+		p.halt(err)
+	case err != nil:
+		p.resetLink(r.link, fmt.Errorf("broker at %s: %w", r.link.broker.address, err), now)
+	default:
+		p.answered(r, throttle, now)
+	}
+	p.dispatch(now)
 }
 
 func (p *Producer) answered(r *request, throttle time.Duration, now time.Time) {

@@ -161,10 +161,14 @@ func (p *Producer) awaitRoom(ctx context.Context, l *laneQueue, body int, mobili
 	}
 }
 
-// awaitMemory is await for a full lane. If the lane moves, no batch lingers
-// meanwhile, since those hold memory too.
+// awaitMemory is await for a full lane. The lane's own batches stop lingering,
+// since each gives memory back. If it has none, then everyone's do.
 func (p *Producer) awaitMemory(ctx context.Context, l *laneQueue, now time.Time) error {
-	if l.health.State() != lane.Stalled {
+	switch {
+	case l.health.State() == lane.Stalled:
+	case len(l.front) > 0:
+		p.hurry(l, now)
+	default:
 		p.hurried++
 		defer func() { p.hurried-- }()
 		for _, b := range p.brokers {

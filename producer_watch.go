@@ -10,7 +10,10 @@ import (
 )
 
 const (
-	tickInterval = 25 * time.Millisecond
+	// A tick visits every lane, so with thousands of them it comes less often.
+	shortestTick = 25 * time.Millisecond
+	longestTick  = 100 * time.Millisecond
+	tickPerLane  = 50 * time.Microsecond
 	// A tick this late means that our own process stood still, not the brokers.
 	pauseThreshold = 250 * time.Millisecond
 	// A request this quiet is not worth waiting for once there is reason to end it.
@@ -32,7 +35,7 @@ func (p *Producer) startWatch() {
 // watch is the goroutine that judges lanes and serves backoffs and deadlines.
 // It ticks only while there is something to watch.
 func (p *Producer) watch() {
-	ticker := time.NewTicker(tickInterval)
+	ticker := time.NewTicker(idleRelease)
 	defer ticker.Stop()
 	for {
 		ticker.Reset(idleRelease)
@@ -46,24 +49,25 @@ func (p *Producer) watch() {
 			continue
 		case <-p.wakeWatch:
 		}
-		ticker.Reset(tickInterval)
-		for last, busy := time.Now(), true; busy; {
+		for last, next := time.Now(), shortestTick; next > 0; {
+			ticker.Reset(next)
 			select {
 			case <-p.ctx.Done():
 				return
 			case <-ticker.C:
-				last, busy = p.tick(last)
+				last, next = p.tick(last)
 			}
 		}
 	}
 }
 
-func (p *Producer) tick(last time.Time) (now time.Time, busy bool) {
+// tick returns how long to wait for the next one, or 0 if none is needed.
+func (p *Producer) tick(last time.Time) (now time.Time, next time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now = time.Now()
 	if p.stopped {
-		return now, false
+		return now, 0
 	}
 	elapsed := now.Sub(last)
 	if elapsed > pauseThreshold {
@@ -75,6 +79,7 @@ func (p *Producer) tick(last time.Time) (now time.Time, busy bool) {
 	for _, l := range p.lanes {
 		p.judge(l, elapsed, now)
 	}
+	busy := false
 	for _, l := range p.lanes { // after all verdicts, so that nothing moves to a lane that stalls in this tick
 		p.tend(l, now)
 		busy = busy || l.hasWork() || l.health.State() != lane.Healthy || l.broker == nil
@@ -83,8 +88,10 @@ func (p *Producer) tick(last time.Time) (now time.Time, busy bool) {
 	if p.refusal != nil {
 		p.announce() // Close looks at the time since the last progress
 	}
-	p.watching = busy
-	return now, busy
+	if p.watching = busy; !busy {
+		return now, 0
+	}
+	return now, min(max(time.Duration(len(p.lanes))*tickPerLane, shortestTick), longestTick)
 }
 
 func (p *Producer) quiet(k *link, now time.Time) time.Duration {
@@ -234,7 +241,7 @@ func (p *Producer) probe(k *link, now time.Time) {
 	p.connect(k, now)
 	if k.open && len(k.requests) == 0 && now.Sub(k.broker.probedAt) >= probeInterval {
 		k.broker.probedAt = now
-		p.launch(p.newRequest(k, 0), nil, now)
+		p.launch(p.newRequest(k, 0), now)
 	}
 }
 

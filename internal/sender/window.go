@@ -83,7 +83,7 @@ func (w *Window) Flying() int { return w.flying }
 // NeedsID reports whether SetID must be called before a new batch can go.
 func (w *Window) NeedsID() bool { return w.idempotent && !w.hasID }
 
-// SetID gives the partition a producer id that nothing else uses.
+// SetID gives the partition a producer id that it has never been sent under.
 func (w *Window) SetID(id int64, epoch int16) {
 	w.next, w.hasID = batch.Stamp{ProducerID: id, Epoch: epoch}, true
 }
