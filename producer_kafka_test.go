@@ -73,3 +73,44 @@ func TestProducerThroughKillFreezeAndRollingRestart(t *testing.T) {
 	}
 	t.Logf("%d of the first producer's records were sent during the faults", during)
 }
+
+// The embedded cluster cannot show this: it keeps one epoch for a producer id.
+func TestPartitionsThatShareAProducerIDChangeEpochsAlone(t *testing.T) {
+	cluster := kafkatest.New(t, kafkatest.Config{Proxied: true})
+	mustSucceed(t, cluster.CreateTopic(rigTopic, 120, 1, nil))
+	l := newLedger(t, rigTopic, logcheck.Mode{})
+	p := startProducer(t, evenkeel.ProducerConfig{
+		Brokers: cluster.Addrs(), Logger: slog.New(slog.DiscardHandler), OnFailure: l.failed, DeliveryTimeout: 5 * time.Second,
+	})
+	sendAndWait := func() error {
+		l.send(p, 1200)
+		return p.Flush(t.Context())
+	}
+	for id := range int32(3) {
+		cluster.Delay(id, 200*time.Millisecond) // so that every lane is in line for the first id
+	}
+	mustSucceed(t, sendAndWait())
+	cluster.BlackHole(1)
+	mustFailWith(t, sendAndWait(), evenkeel.ErrUnknown)
+	cluster.Heal(1)
+	for range 2 {
+		mustSucceed(t, sendAndWait())
+	}
+
+	options := []kgo.Opt{kgo.SeedBrokers(cluster.DirectAddrs()...)}
+	l.audit(options)
+	last := map[int32]*kgo.Record{}
+	mustSucceed(t, logcheck.Read(t.Context(), options, rigTopic, func(r *kgo.Record) { last[r.Partition] = r }))
+	epochs := map[int64][2]int{}
+	for _, r := range last {
+		counts := epochs[r.ProducerID]
+		counts[min(r.ProducerEpoch, 1)]++
+		epochs[r.ProducerID] = counts
+	}
+	for _, counts := range epochs {
+		if counts[0] > 0 && counts[1] > 0 {
+			return
+		}
+	}
+	t.Errorf("no producer id ended in both its first and a later epoch: %v", epochs)
+}

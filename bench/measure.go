@@ -119,6 +119,8 @@ func (b *bench) runRow(r row) (result rowResult, failures error) {
 	rounds := b.options.rounds
 	if r.once {
 		rounds = 1
+	} else if r.noisy {
+		rounds *= 3
 	}
 	for b.round = range rounds {
 		for turn := range r.entrants {

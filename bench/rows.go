@@ -37,18 +37,22 @@ type row struct {
 	partitions int32
 	replicas   int16
 	once       bool // one round is enough
+	noisy      bool // it takes three times the rounds
 	rehearsals int  // discarded runs that warm the brokers up to a new kind of work
 
 	run     func(*bench, row, entrant) (sample, error)
 	network func(*kafkatest.Cluster) // a fault, set once the client has connected
 }
 
-const sickBroker = 1
+const (
+	sickBroker  = 1
+	mostRecords = 1 << 30 // the Java worker counts in 32 bits
+)
 
 var libraries = []string{evenkeel, franz, sarama, kafkaGo, confluent, java}
 
 func (r row) scaled(factor float64) row {
-	r.job.Records = max(int(float64(r.job.Records)*factor), r.job.Warm+1)
+	r.job.Records = max(int(min(float64(r.job.Records)*factor, mostRecords)), r.job.Warm+1)
 	r.job.Duration = r.job.Skip + time.Duration(float64(r.job.Duration-r.job.Skip)*factor)
 	return r
 }
@@ -130,7 +134,8 @@ func latencyRow(name, title string, j job.Job) row {
 			Name: name, Group: "Latency", Title: title,
 			Metrics: []metric{p99, p50}, Targets: []target{{Metric: p50, Ratio: 1}, {Metric: p99, Ratio: 1}},
 		},
-		job: j, tune: forLatency, rehearsals: 2, corpus: corpus{valueBytes: 100}, partitions: 12, replicas: 3, run: (*bench).produce,
+		job: j, tune: forLatency, noisy: true, rehearsals: 8,
+		corpus: corpus{valueBytes: 100}, partitions: 12, replicas: 3, run: (*bench).produce,
 	}
 	for _, client := range libraries {
 		r.entrants = append(r.entrants, entrant{client: client, tuned: true})
@@ -143,7 +148,8 @@ func latencyRows() []row {
 	keyless.Group, keyless.Metrics = "Keyless records and a slower broker", []metric{p99, p50, toSickBroker}
 	keyless.Targets = []target{{Metric: p99, Ratio: 1, Against: java}}
 	keyless.job.Skip, keyless.job.Duration, keyless.job.Warm = 500*time.Millisecond, 3*time.Second, 200
-	keyless.corpus, keyless.partitions, keyless.replicas, keyless.rehearsals = corpus{valueBytes: 512}, 3, 1, 0
+	keyless.corpus, keyless.partitions, keyless.replicas = corpus{valueBytes: 512}, 3, 1
+	keyless.noisy, keyless.rehearsals = false, 0
 	keyless.network = func(c *kafkatest.Cluster) { c.Slow(sickBroker, 20*time.Millisecond) }
 	keyless.entrants = append(keyless.entrants[:2:2], entrant{client: java, variant: "adaptive", tuned: true}, entrant{
 		client: java, variant: "availability timeout 5 ms", tuned: true,
@@ -192,7 +198,7 @@ func faultRows() []row {
 				Metrics: []metric{storedShare, failedShare, blockedShare}, Chart: name == "black-holed",
 			},
 			job: job.Job{
-				Records: 1 << 30, Rate: 90_000, Skip: 4500 * time.Millisecond, Duration: 6500 * time.Millisecond,
+				Records: mostRecords, Rate: 90_000, Skip: 4500 * time.Millisecond, Duration: 6500 * time.Millisecond,
 				Warm: 2000, Chunk: 90, Senders: 1, Codec: "none", Abandon: true,
 			},
 			entrants: entrants, tune: forFaults, corpus: corpus{valueBytes: 500}, partitions: 12, replicas: 1,

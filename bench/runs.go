@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/evenkeel/evenkeel/bench/internal/job"
+	"github.com/evenkeel/evenkeel/route"
 )
 
 func nothing() error { return nil }
@@ -54,7 +54,7 @@ func (b *bench) produce(r row, e entrant) (sample, error) {
 		result.Records -= j.Warm
 	}
 	s.addCosts(result)
-	s[imbalance] = float64(slices.Max(stored)) * float64(len(stored)) / float64(stored.total())
+	s[imbalance] = route.Imbalance(stored)
 	if j.Keyless {
 		s[toSickBroker] = 100 * float64(stored[sickBroker]) / float64(stored.total())
 	}

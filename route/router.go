@@ -55,8 +55,8 @@ const (
 // The router takes stock after this many records a partition: often at first,
 // so that a short job is even too, then seldom enough to cost nothing.
 const (
-	firstReview = 16
-	lastReview  = 64
+	shortestReview = 16
+	longestReview  = 64
 )
 
 // Router places the records of one topic. It is not safe for concurrent use.
@@ -183,7 +183,7 @@ func (r *Router) review() {
 	r.spreader.fade(memory)
 	r.spreader.runLimit = r.lag.limitRun(runFor(r.records / n))
 	r.lastReview = r.records
-	r.nextReview = r.records + n*min(max(r.records/n/8, firstReview), lastReview)
+	r.nextReview = r.records + n*min(max(r.records/n/8, shortestReview), longestReview)
 }
 
 // Count notes a record that the caller placed itself, so that spreading makes
@@ -209,7 +209,7 @@ func (r *Router) Resize(partitions int32) {
 		r.hot = newHotKeys(r.spreader.loads, r.spreader.rng)
 	}
 	r.lastReview = r.records
-	r.nextReview = r.records + int64(partitions)*firstReview
+	r.nextReview = r.records + int64(partitions)*shortestReview
 }
 
 // SetWeight gives a partition about the fraction w of its normal share of free

@@ -1,0 +1,109 @@
+package evenkeel_test
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/internal/logcheck"
+	"github.com/evenkeel/evenkeel/internal/testcert"
+	"github.com/evenkeel/evenkeel/keeltest"
+	"github.com/evenkeel/evenkeel/route"
+)
+
+// countRequests counts the requests of one kind that reach any broker from now on.
+func (r *rig) countRequests(key kmsg.Key) *atomic.Int64 {
+	count := new(atomic.Int64)
+	r.Fake().ControlKey(key.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		count.Add(1)
+		return nil, nil, false
+	})
+	return count
+}
+
+func TestFullLaneLeavesOtherLanesToLinger(t *testing.T) {
+	withRig(t, 2, func(t *testing.T, r *rig) {
+		p := r.producer(evenkeel.ProducerConfig{Linger: time.Minute, MemoryBytes: 2 << 20})
+		mustSucceed(t, p.Send(t.Context(), evenkeel.Record{Topic: r.topic, Partition: evenkeel.To(1)}))
+		r.keysAt(2, 0)
+		r.size = 1000
+		r.Delay(0, time.Millisecond)
+		r.send(p, 20_000)
+		if quiet := p.Stats().Partitions[1]; quiet.Acknowledged != 0 {
+			t.Errorf("the quiet partition sent its batch early: %+v", quiet)
+		}
+	})
+}
+
+func TestLingeringLanesGiveUpTheirMemoryToAnEmptyOne(t *testing.T) {
+	withRig(t, 300, func(t *testing.T, r *rig) {
+		p := r.producer(evenkeel.ProducerConfig{Linger: time.Minute, MemoryBytes: 1 << 20, Routing: route.Config{Strategy: route.RoundRobin}})
+		r.size = 10_000
+		start := time.Now()
+		if r.send(p, 600); time.Since(start) > time.Second {
+			t.Errorf("sending took %v", time.Since(start))
+		}
+	})
+}
+
+func TestOnlyCrowdedRequestsWaitForTheirTurn(t *testing.T) {
+	for partitions, want := range map[int32]int64{6: 5, 600: 2} {
+		withRig(t, partitions, func(t *testing.T, r *rig) {
+			p := r.producer(evenkeel.ProducerConfig{Routing: route.Config{Strategy: route.RoundRobin}})
+			r.send(p, int(partitions))
+			mustSucceed(t, p.Flush(t.Context()))
+			for id := range int32(3) {
+				r.Delay(id, 500*time.Millisecond)
+			}
+			requests := r.countRequests(kmsg.Produce)
+			for range 10 {
+				r.send(p, int(partitions))
+				time.Sleep(10 * time.Millisecond)
+			}
+			if got := requests.Load(); got != 3*want {
+				t.Errorf("%d partitions have %d requests in flight to three brokers, want %d each", partitions, got, want)
+			}
+		})
+	}
+}
+
+func TestLongLineOfLanesSharesAProducerID(t *testing.T) {
+	withRig(t, 600, func(t *testing.T, r *rig) {
+		for id := range int32(3) {
+			r.Delay(id, 10*time.Millisecond)
+		}
+		ids := r.countRequests(kmsg.InitProducerID)
+		p := r.producer(evenkeel.ProducerConfig{})
+		r.send(p, 6000)
+		if r.finish(p); ids.Load() > 100 {
+			t.Errorf("it asked for %d producer ids", ids.Load())
+		}
+	})
+}
+
+// Large batches go to the connection in pieces, which TCP and TLS take in different ways.
+func TestLargeBatchesCrossRealConnections(t *testing.T) {
+	authority := testcert.Authority("authority")
+	server, trusted := authority.Issue("127.0.0.1"), x509.NewCertPool()
+	trusted.AddCert(authority.Cert)
+	secure := kfake.TLS(&tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{server.Cert.Raw}, PrivateKey: server.Key}}})
+	for client, options := range map[*tls.Config][]kfake.Opt{nil: nil, {RootCAs: trusted}: {secure}} {
+		cluster := keeltest.New(t, keeltest.Config{Topics: map[string]int32{rigTopic: 12}, Options: options})
+		p := startProducer(t, evenkeel.ProducerConfig{
+			Brokers: cluster.Addrs(), Connection: evenkeel.Connection{TLS: client}, Compression: evenkeel.CompressionNone, OnStall: evenkeel.StallWait,
+		})
+		l := newLedger(t, rigTopic, logcheck.Mode{})
+		for _, l.size = range []int{100_000, 100, 900_000, 10_000} {
+			l.send(p, 20)
+		}
+		mustSucceed(t, p.Close(t.Context()))
+		l.audit([]kgo.Opt{kgo.SeedBrokers(cluster.Addrs()...), kgo.DialTLSConfig(client)})
+	}
+}
