@@ -184,13 +184,3 @@ func (c *consumer) close() {
 		c.log.Warn("a cancelled call is still running; its result will be ignored")
 	}
 }
-
-// sleepWithin reports whether the time passed before ctx ended.
-func sleepWithin(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
-}

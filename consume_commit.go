@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/evenkeel/evenkeel/internal/dispatch"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 const (
@@ -38,7 +39,7 @@ type chosenOffset struct {
 }
 
 func (c *consumer) commitRegularly() {
-	for sleepWithin(c.running, c.config.CommitInterval) {
+	for sleep.Within(c.running, c.config.CommitInterval) {
 		_ = c.commit(c.life, c.assignments()) // logged, and the next one covers it
 	}
 }
@@ -54,7 +55,7 @@ func (c *consumer) commitLast(assignments []*assignment) error {
 	c.helpers.Go(func() {
 		err := c.commit(ctx, assignments)
 		// Outside a revoke, the client joins again and then the commit is taken.
-		for c.running.Err() != nil && isRebalance(err) && sleepWithin(ctx, 100*time.Millisecond) {
+		for c.running.Err() != nil && isRebalance(err) && sleep.Within(ctx, 100*time.Millisecond) {
 			err = c.commit(ctx, assignments)
 		}
 		result <- err

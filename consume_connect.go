@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 const (
@@ -116,7 +117,7 @@ func (c *consumer) requireTopic(ctx context.Context, name string) (kadm.TopicDet
 		topic := metadata.Topics[name]
 		switch {
 		case errors.Is(topic.Err, kerr.UnknownTopicOrPartition):
-			if attempt == 4 || !sleepWithin(ctx, 300*time.Millisecond) {
+			if attempt == 4 || !sleep.Within(ctx, 300*time.Millisecond) {
 				return topic, fmt.Errorf("topic %q does not exist: %w", name, topic.Err)
 			}
 		case err != nil || topic.Err != nil && !kerr.IsRetriable(topic.Err):
@@ -132,7 +133,7 @@ func (c *consumer) requireTopic(ctx context.Context, name string) (kadm.TopicDet
 // paused partitions grow.
 func (c *consumer) watchTopics() {
 	misses := map[string]int{}
-	for round := 1; sleepWithin(c.running, topicWatchInterval); round++ {
+	for round := 1; sleep.Within(c.running, topicWatchInterval); round++ {
 		if round == 2 && len(c.assignments()) == 0 {
 			c.log.Info("waiting for partitions: other members have them all, or a killed one has not timed out yet")
 		}

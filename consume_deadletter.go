@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/evenkeel/evenkeel/internal/dispatch"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 const (
@@ -128,7 +129,7 @@ func (w *deadLetterWriter) write(ctx context.Context, m Message, cause error) er
 		if !w.failing.Swap(true) {
 			w.log.Warn("the dead-letter topic is not taking records; retrying, and not committing past them", "error", err)
 		}
-		if !sleepWithin(ctx, time.Second) {
+		if !sleep.Within(ctx, time.Second) {
 			return err
 		}
 	}

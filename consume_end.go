@@ -11,6 +11,7 @@ import (
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
 	"github.com/evenkeel/evenkeel/internal/dispatch"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 const (
@@ -34,7 +35,7 @@ type endWatch struct {
 func (c *consumer) watchEnd() {
 	w := endWatch{consumer: c, bareFrom: map[topicPartition]int64{}}
 	var asked time.Time
-	for sleepWithin(c.running, endCheckInterval) {
+	for sleep.Within(c.running, endCheckInterval) {
 		if time.Since(asked) >= endAskInterval {
 			w.ask()
 			asked = time.Now()

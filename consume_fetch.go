@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel/internal/dispatch"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 // pauseGrace is how long a full window may take to empty before its partition
@@ -65,7 +66,7 @@ func (f *fetcher) poll(ctx context.Context) {
 		return
 	}
 	if f.pool.Overfull() {
-		sleepWithin(ctx, pauseGrace)
+		sleep.Within(ctx, pauseGrace)
 		return
 	}
 	fetches := f.client.PollFetches(ctx)
@@ -116,7 +117,7 @@ func (f *fetcher) pause(ctx context.Context) bool {
 	if len(f.filled) == 0 {
 		return true
 	}
-	if !sleepWithin(ctx, time.Until(f.filledAt.Add(pauseGrace))) {
+	if !sleep.Within(ctx, time.Until(f.filledAt.Add(pauseGrace))) {
 		return false
 	}
 	paused := map[string][]int32{}

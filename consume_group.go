@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/evenkeel/evenkeel/internal/dispatch"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 type topicPartition struct {
@@ -128,7 +129,7 @@ func (c *consumer) leave() {
 	defer cancel()
 	if c.config.Group != "" && c.config.InstanceID == "" {
 		c.helpers.Go(func() {
-			if !sleepWithin(ctx, 100*time.Millisecond) {
+			if !sleep.Within(ctx, 100*time.Millisecond) {
 				return
 			}
 			req := kmsg.NewPtrLeaveGroupRequest()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/dispatch"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 const (
@@ -241,7 +242,7 @@ func (c *consumer) logHeldRecords() {
 		offset     int64
 	}
 	var before map[held]int
-	for sleepWithin(c.running, time.Minute) {
+	for sleep.Within(c.running, time.Minute) {
 		looks := map[held]int{}
 		for _, a := range c.assignments() {
 			state := a.queue.State()

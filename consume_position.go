@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 // logExtent is a partition's first offset and the one just past its last.
@@ -69,7 +71,7 @@ func (c *consumer) listExtents(ctx context.Context, topics ...string) (map[topic
 			})
 			return extents, nil
 		}
-		if _, denied := errors.AsType[*kadm.AuthError](err); denied || !sleepWithin(ctx, 300*time.Millisecond) {
+		if _, denied := errors.AsType[*kadm.AuthError](err); denied || !sleep.Within(ctx, 300*time.Millisecond) {
 			return nil, fmt.Errorf("finding the ends of topics %q: %w", topics, err)
 		}
 	}

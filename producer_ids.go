@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 const (
@@ -43,7 +45,7 @@ func (p *Producer) requestID(l *laneQueue, now time.Time) {
 func (p *Producer) fetchIDs() {
 	for {
 		id, epoch, err := p.control.ProducerID(p.ctx)
-		if !p.giveID(id, epoch, err) || err != nil && !sleepWithin(p.ctx, idRetry) {
+		if !p.giveID(id, epoch, err) || err != nil && !sleep.Within(p.ctx, idRetry) {
 			return
 		}
 	}

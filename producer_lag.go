@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 const (
@@ -50,7 +51,7 @@ func (p *Producer) followLag() {
 	var watches sync.WaitGroup
 	defer watches.Wait()
 	watched := map[*topic]bool{}
-	for sleepWithin(p.ctx, lagInterval/4) {
+	for sleep.Within(p.ctx, lagInterval/4) {
 		p.mu.Lock()
 		for _, t := range p.topics {
 			if t.lanes != nil && !watched[t] {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
 	"github.com/evenkeel/evenkeel/internal/lane"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 const (
@@ -36,7 +37,7 @@ func (p *Producer) refresh() {
 				p.refreshSettings(names)
 			}
 		}
-		sleepWithin(p.ctx, refreshGap)
+		sleep.Within(p.ctx, refreshGap)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 const (
@@ -58,7 +59,7 @@ func (r *Releases) follow() {
 		}
 		f.noteTrouble(err)
 		r.control.Rotate()
-		if !sleepWithin(r.life, releasesRetry) {
+		if !sleep.Within(r.life, releasesRetry) {
 			return
 		}
 	}
@@ -257,7 +258,7 @@ func (r *Releases) sync(ctx context.Context) error {
 		if needsOperator(err) || errors.Is(err, context.Cause(ctx)) {
 			return r.readError(err)
 		}
-		if !sleepWithin(ctx, releasesRetry) {
+		if !sleep.Within(ctx, releasesRetry) {
 			return r.readError(fmt.Errorf("%w; before that: %w", context.Cause(ctx), err))
 		}
 		r.control.Rotate()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 var errReleaseNullKey = errors.New("a nil key cannot be released or pinned: records without a key have no home")
@@ -120,7 +121,7 @@ func (r *Releases) write(ctx context.Context, key []byte, state keyState, payloa
 	record := Record{Topic: r.topic, Key: key, Value: encodeRelease(state, payload), Partition: To(0)}
 	at, err := writer.SendSync(ctx, record)
 	// The writer takes a moment to believe in a topic that it has seen deleted.
-	for start := time.Now(); errors.Is(err, ErrUnknownTopic) && time.Since(start) < cluster.TopicGrace && sleepWithin(ctx, releasesRetry); {
+	for start := time.Now(); errors.Is(err, ErrUnknownTopic) && time.Since(start) < cluster.TopicGrace && sleep.Within(ctx, releasesRetry); {
 		at, err = writer.SendSync(ctx, record)
 	}
 	if err != nil {

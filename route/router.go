@@ -246,16 +246,12 @@ func (r *Router) Elsewhere(from int32, size int) (int32, bool) {
 // Imbalance returns the busiest load divided by the mean: 1 is even, and so is
 // no load at all.
 func Imbalance(loads []int64) float64 {
-	total := sum(loads)
+	var total int64
+	for _, load := range loads {
+		total += load
+	}
 	if total == 0 {
 		return 1
 	}
 	return float64(slices.Max(loads)) * float64(len(loads)) / float64(total)
-}
-
-func sum[T int64 | float64](values []T) (total T) {
-	for _, v := range values {
-		total += v
-	}
-	return total
 }

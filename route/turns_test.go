@@ -2,6 +2,7 @@ package route
 
 import (
 	"math"
+	"math/rand/v2"
 	"testing"
 )
 
@@ -10,7 +11,7 @@ import (
 func TestRoundRobinSkipsNoPartition(t *testing.T) {
 	for _, n := range []int32{2, 6, 12} {
 		for _, start := range []int64{0, math.MaxInt32 - 50, math.MaxUint32 - 50, math.MaxInt64 - 50} {
-			r, err := New(Config{Strategy: RoundRobin}, n, nil)
+			r, err := New(Config{Strategy: RoundRobin}, n, rand.New(rand.NewPCG(1, 1)))
 			if err != nil {
 				t.Fatal(err)
 			}

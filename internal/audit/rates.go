@@ -6,6 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 type partitionKey struct {
@@ -39,9 +41,7 @@ func (s *Snapshot) measureRates(ctx context.Context, from asker, broker int32, s
 		return err
 	}
 	start := time.Now()
-	select {
-	case <-time.After(sample):
-	case <-ctx.Done():
+	if !sleep.Within(ctx, sample) {
 		return ctx.Err()
 	}
 	after, err := logSizes(ctx, from, request)

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 	"github.com/evenkeel/evenkeel/internal/top"
 )
 
@@ -81,10 +82,7 @@ func (c *topCommand) run(cmd *cobra.Command, _ []string) error {
 
 func (c *topCommand) printOnce(ctx context.Context, out io.Writer, watcher *top.Watcher) error {
 	watcher.Snapshot(ctx, top.Silence)
-	select {
-	case <-time.After(c.interval):
-	case <-ctx.Done():
-	}
+	sleep.Within(ctx, c.interval)
 	snapshot := watcher.Snapshot(ctx, top.Silence)
 	if ctx.Err() != nil {
 		return ctx.Err()

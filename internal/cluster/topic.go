@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 const (
@@ -40,9 +42,7 @@ func (c *Control) Find(ctx context.Context, name string) (Found, error) {
 		case errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.InvalidTopicException) || time.Since(start) >= TopicGrace:
 			return found, TopicError(name, err)
 		}
-		select {
-		case <-time.After(findRetry):
-		case <-ctx.Done():
+		if !sleep.Within(ctx, findRetry) {
 			return found, ctx.Err()
 		}
 	}

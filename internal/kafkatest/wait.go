@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 const (
@@ -60,9 +62,7 @@ func (c *Cluster) waitForAll(ctx context.Context, topics []string, check func(*k
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-time.After(pollEvery):
-		case <-ctx.Done():
+		if !sleep.Within(ctx, pollEvery) {
 			return errors.Join(err, context.Cause(ctx))
 		}
 	}

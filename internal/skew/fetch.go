@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 const (
@@ -106,10 +107,8 @@ func (f *fetcher) read(ctx context.Context, runs []offsets, keep func(*kgo.Recor
 		case errors.As(err, &refusal) && !refusal.Retriable, time.Now().After(deadline):
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.Within(ctx, retryPause) {
 			return ctx.Err()
-		case <-time.After(retryPause):
 		}
 		attempt, cancel := context.WithTimeout(ctx, patience/2)
 		_ = f.findLeaders(attempt) // if this fails, so will the next fetch, which says more

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/kafkatest"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 	"github.com/evenkeel/evenkeel/internal/soak/history"
 )
 
@@ -98,7 +99,7 @@ func (c *client) stop(ctx context.Context, within time.Duration) error {
 
 func (c *client) freeze(ctx context.Context, d time.Duration) error {
 	err := c.child.Freeze()
-	sleep(ctx, d)
+	sleep.Within(ctx, d)
 	if err = errors.Join(err, c.child.Thaw()); errors.Is(err, os.ErrProcessDone) {
 		c.kill()
 		return c.start()

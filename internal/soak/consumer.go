@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 	"github.com/evenkeel/evenkeel/internal/soak/history"
 	"github.com/evenkeel/evenkeel/route"
 )
@@ -40,7 +41,7 @@ func (c *child) handle(ctx context.Context, m evenkeel.Message) error {
 	switch draw := c.scenario.Draw(id) >> 40; {
 	case draw%10_000 == 0 && m.Attempt == 1:
 		return errFirstAttempt
-	case draw%10_000 == 1 && !sleep(ctx, 100*time.Millisecond), draw%100_000 == 2 && !sleep(ctx, time.Second):
+	case draw%10_000 == 1 && !sleep.Within(ctx, 100*time.Millisecond), draw%100_000 == 2 && !sleep.Within(ctx, time.Second):
 		return nil // unfinished: the result of a cancelled handler must not count
 	}
 	if reason, _ := m.Moved(); reason == route.Released {
@@ -59,7 +60,7 @@ func (c *child) handle(ctx context.Context, m evenkeel.Message) error {
 // releaseAndPin plays with some busy keys of every producer, and leaves the rest pinned.
 func (c *child) releaseAndPin(ctx context.Context) {
 	random := rand.New(rand.NewPCG(c.Seed, uint64(history.NewID(c.Client, c.Life, 0))))
-	for sleep(ctx, time.Second) {
+	for sleep.Within(ctx, time.Second) {
 		key := history.NewKey(random.IntN(len(producers)), 1+2*random.IntN(4))
 		var err error
 		if name := key.Append(nil); c.releases.Released(name) {

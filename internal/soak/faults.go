@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/evenkeel/evenkeel/internal/sleep"
 	"github.com/evenkeel/evenkeel/internal/soak/history"
 )
 
@@ -25,7 +26,7 @@ func (r *run) injectAll(ctx context.Context) error {
 	running, ctx := errgroup.WithContext(ctx)
 	start, accepted := time.Now(), tally{journal: r.journal, kind: history.Accepted}
 	for i, f := range plan(r.Seed, r.Faults, r.Gap) {
-		sleep(ctx, f.At-time.Since(start))
+		sleep.Within(ctx, f.At-time.Since(start))
 		if err := await(ctx, "records", accepted.short(int(f.At.Seconds()*r.rate()))); err != nil || ctx.Err() != nil {
 			return cmp.Or(running.Wait(), err, ctx.Err())
 		}
@@ -80,7 +81,7 @@ func (r *run) hurtBroker(ctx context.Context, f Fault) error {
 	if err := hurt(id); err != nil {
 		return err
 	}
-	if !sleep(ctx, f.Lasts) {
+	if !sleep.Within(ctx, f.Lasts) {
 		return ctx.Err()
 	}
 	// A start that outlasts the cluster's patience may still end well.
@@ -106,7 +107,7 @@ func (r *run) hurtLink(ctx context.Context, f Fault) error {
 	case RefuseLink:
 		r.cluster.Refuse(id)
 	}
-	sleep(ctx, f.Lasts)
+	sleep.Within(ctx, f.Lasts)
 	if f.Kind == LoseReplies {
 		r.cluster.Refuse(id) // drops the connections, with the replies that they hold
 	}
@@ -178,7 +179,7 @@ func (r *run) retry(ctx context.Context, attempt func(context.Context) error) er
 		brief, cancel := context.WithTimeout(ctx, 5*time.Second)
 		err := attempt(brief)
 		cancel()
-		if err == nil || time.Since(start) > patience || !sleep(ctx, 300*time.Millisecond) {
+		if err == nil || time.Since(start) > patience || !sleep.Within(ctx, 300*time.Millisecond) {
 			return err
 		}
 	}

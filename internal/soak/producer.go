@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 	"github.com/evenkeel/evenkeel/internal/soak/history"
 	"github.com/evenkeel/evenkeel/route"
 )
@@ -100,7 +101,7 @@ func (s *sender) noteOutcome(r evenkeel.Result) {
 func (s *sender) sendAll(ctx context.Context) error {
 	record, key := evenkeel.Record{Topic: topic}, make([]byte, 0, 16)
 	start, rate := time.Now(), s.Rate*producers[s.Client].share
-	for sleep(ctx, 40*time.Millisecond) {
+	for sleep.Within(ctx, 40*time.Millisecond) {
 		for due := int64(time.Since(start).Seconds() * rate); s.sent.Load() < due && ctx.Err() == nil; s.sent.Add(1) {
 			id := history.NewID(s.Client, s.Life, int(s.sent.Load()))
 			record.Key, record.Value = s.scenario.Key(id).Append(key), s.scenario.Value(record.Value[:0], id)
@@ -146,7 +147,7 @@ func (s *sender) noteCall(id history.ID, accepted bool) {
 }
 
 func (s *sender) flushRegularly(ctx context.Context) {
-	for sleep(ctx, time.Second) {
+	for sleep.Within(ctx, time.Second) {
 		if next := history.NewID(s.Client, s.Life, int(s.sent.Load())); s.producer.Flush(ctx) == nil {
 			s.note(history.Flushed, uint64(next))
 		}
@@ -154,7 +155,7 @@ func (s *sender) flushRegularly(ctx context.Context) {
 }
 
 func (s *sender) watchMemory(ctx context.Context) {
-	for most := 0; sleep(ctx, 50*time.Millisecond); {
+	for most := 0; sleep.Within(ctx, 50*time.Millisecond); {
 		if now := s.producer.Stats().MemoryBytes; now > most {
 			most = now
 			s.note(history.Holding, uint64(now))

@@ -18,6 +18,7 @@ import (
 
 	"github.com/evenkeel/evenkeel/internal/kafkatest"
 	"github.com/evenkeel/evenkeel/internal/logcheck"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 	"github.com/evenkeel/evenkeel/internal/soak/history"
 )
 
@@ -165,7 +166,7 @@ func (r *run) exercise(ctx context.Context) (time.Duration, error) {
 
 // keepTime also notes when growth is old enough for every producer to know of it.
 func (r *run) keepTime(ctx context.Context) {
-	for sleep(ctx, 100*time.Millisecond) {
+	for sleep.Within(ctx, 100*time.Millisecond) {
 		r.journal.Add(history.Event{Kind: history.Clock, Value: uint64(time.Now().UnixMilli())})
 		r.mu.Lock()
 		for size, at := range r.grownAt {

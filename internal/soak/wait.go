@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/evenkeel/evenkeel/internal/sleep"
 	"github.com/evenkeel/evenkeel/internal/soak/history"
 )
 
@@ -43,17 +44,8 @@ func await(ctx context.Context, what string, left func(context.Context) (int, er
 		case time.Since(movedAt) > patience:
 			return errors.Join(fmt.Errorf("waiting for %s, with %d to go: %w", what, least, errStoodStill), err)
 		}
-		if !sleep(ctx, 200*time.Millisecond) {
+		if !sleep.Within(ctx, 200*time.Millisecond) {
 			return ctx.Err()
 		}
 	}
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
