@@ -74,6 +74,24 @@ func TestOnlyCrowdedRequestsWaitForTheirTurn(t *testing.T) {
 	}
 }
 
+func TestFullBatchesFillALongLink(t *testing.T) {
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		p := r.producer(evenkeel.ProducerConfig{})
+		r.send(p, 1)
+		mustSucceed(t, p.Flush(t.Context()))
+		r.Delay(0, 500*time.Millisecond)
+		requests := r.countRequests(kmsg.Produce)
+		r.size = 100_000
+		r.send(p, 22) // two full batches, and one that can grow
+		time.Sleep(100 * time.Millisecond)
+		partial := requests.Load()
+		r.send(p, 40)
+		if time.Sleep(100 * time.Millisecond); partial != 2 || requests.Load() != 5 {
+			t.Errorf("%d requests were in flight, then %d; want 2, then 5", partial, requests.Load())
+		}
+	})
+}
+
 func TestLongLineOfLanesSharesAProducerID(t *testing.T) {
 	withRig(t, 600, func(t *testing.T, r *rig) {
 		for id := range int32(3) {

@@ -11,13 +11,7 @@ import (
 	"github.com/evenkeel/evenkeel/internal/sender"
 )
 
-const (
-	// requestBytes caps a request of several batches, so that replies keep coming on a thin link.
-	requestBytes     = 2 * mebibyte
-	longestReconnect = time.Second
-	// crowd is how many batches keep a broker busy for some milliseconds.
-	crowd = 256
-)
+const longestReconnect = time.Second
 
 // errWithdrawn ends attempts that we gave up for reasons of our own. It says nothing against the broker.
 var errWithdrawn = errors.New("the request was withdrawn")
@@ -47,12 +41,14 @@ type link struct {
 
 	ready   []*laneQueue // each has a batch that may be sent
 	due     time.Time    // the earliest of those batches
+	full    bool         // one of them can grow no more, or they fill a request
 	timer   *time.Timer
 	timerAt time.Time
 	touched bool
 
 	requests   []*request // in flight, oldest first
-	quietSince time.Time  // while there are any
+	limit      lane.RequestLimit
+	quietSince time.Time // while there are any
 
 	err      error // why it closed; nil again once it is open
 	failures int
@@ -77,9 +73,11 @@ func (p *Producer) offer(l *laneQueue, now time.Time) {
 	if !ok {
 		return
 	}
-	if due := l.front[index].due; len(k.ready) == 0 || due.Before(k.due) {
-		k.due = due
+	q := l.front[index]
+	if len(k.ready) == 0 || q.due.Before(k.due) {
+		k.due = q.due
 	}
+	k.full = k.full || q != l.open && 2*q.Size() >= l.topic.batchBytes
 	if !l.listed {
 		l.listed, k.ready = true, append(k.ready, l)
 	}
@@ -130,15 +128,13 @@ func (p *Producer) dispatch(now time.Time) {
 	}
 }
 
-// takesRequest reports whether another request may go. A broker serves one at
-// a time and pays by the batch, so with two crowded ones in hand a third would
-// only wait there, when here its batches can grow.
 func (k *link) takesRequest() bool {
-	batches := 0
+	var inFlight lane.Load
 	for _, r := range k.requests {
-		batches += len(r.attempts)
+		inFlight.Batches += len(r.attempts)
+		inFlight.Bytes += r.size
 	}
-	return len(k.requests) < 2 || len(k.requests) < sender.MaxInFlight && batches < crowd
+	return len(k.requests) < 2 || len(k.requests) < sender.MaxInFlight && inFlight.Deepens(k.full)
 }
 
 func (p *Producer) wakeWhenDue(k *link, now time.Time) {
@@ -162,10 +158,10 @@ func (p *Producer) wakeWhenDue(k *link, now time.Time) {
 // sendReady sends one batch of each lane in line, due or not: the request is going anyway.
 func (p *Producer) sendReady(k *link, now time.Time) {
 	r := p.newRequest(k, min(len(k.ready), 1024))
-	taken, size := 0, 0
+	taken := 0
 	for _, l := range k.ready {
 		if index, ok := l.window.Next(len(l.front), now); ok {
-			if size += l.front[index].Size(); size > requestBytes && len(r.attempts) > 0 {
+			if r.size+l.front[index].Size() > k.limit.Bytes() && len(r.attempts) > 0 {
 				break
 			}
 			r.add(l, index)
@@ -174,6 +170,7 @@ func (p *Producer) sendReady(k *link, now time.Time) {
 		taken++
 	}
 	k.ready = slices.Delete(k.ready, 0, taken)
+	k.full = len(k.ready) > 0
 	if len(r.attempts) > 0 {
 		p.launch(r, now)
 	}
@@ -217,7 +214,7 @@ func (p *Producer) resetLink(k *link, cause error, now time.Time) {
 		k.timer.Stop()
 	}
 	requests := k.requests
-	k.pipe, k.open, k.requests, k.timerAt = nil, false, nil, time.Time{}
+	k.pipe, k.open, k.requests, k.timerAt, k.limit = nil, false, nil, time.Time{}, lane.RequestLimit{}
 	if !errors.Is(cause, errWithdrawn) {
 		k.err, k.retryAt = cause, now.Add(sender.Backoff(k.failures, longestReconnect, p.random))
 		k.failures++

@@ -20,6 +20,7 @@ type request struct {
 	pipe     *cluster.Pipe
 	verified <-chan error // if set, the request succeeds only if this does too
 	attempts []attempt    // one for each of Exchange.Parts
+	size     int          // of their batches
 	sentAt   time.Time
 	over     bool // its link was reset, which ended the attempts
 }
@@ -44,7 +45,7 @@ func (r *request) add(l *laneQueue, index int) {
 		l.closeOpen()
 	}
 	ticket, stamp := l.window.Send(index, q.Count(), q.Newest())
-	q.request = r
+	q.request, r.size = r, r.size+q.Size()
 	r.attempts = append(r.attempts, attempt{lane: l, batch: q, ticket: ticket})
 	r.Parts = append(r.Parts, sender.Part{Topic: l.topic.name, TopicID: l.topic.id, Partition: l.partition, Batch: &q.Batch, Stamp: stamp})
 }
@@ -113,6 +114,7 @@ func (p *Producer) answered(r *request, throttle time.Duration, now time.Time) {
 		p.probeAnswered(b, latency, now)
 		return
 	}
+	k.limit.Answered(r.size, latency)
 	var slowest time.Duration
 	stored, sidelined := false, false
 	for i, a := range r.attempts {

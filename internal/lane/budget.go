@@ -1,5 +1,6 @@
-// Package lane holds the decisions about one partition's queue: how much
-// memory it may take, and whether it is stalled. It does no I/O and reads no clock.
+// Package lane holds the decisions about one partition's queue: how much memory
+// it may take, whether it is stalled, and when its batches go. It does no I/O
+// and reads no clock.
 package lane
 
 // Budget shares memory between lanes so that stuck ones cannot take it all,
