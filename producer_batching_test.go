@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -53,28 +54,51 @@ func TestLingeringLanesGiveUpTheirMemoryToAnEmptyOne(t *testing.T) {
 	})
 }
 
-func TestOnlyCrowdedRequestsWaitForTheirTurn(t *testing.T) {
-	for partitions, want := range map[int32]int64{6: 5, 600: 2} {
-		withRig(t, partitions, func(t *testing.T, r *rig) {
+func TestLargeRecordDoesNotWaitOutALingerBehindSmallOnes(t *testing.T) {
+	withRig(t, 12, func(t *testing.T, r *rig) {
+		r.delayAll(10 * time.Millisecond)
+		p := r.producer(evenkeel.ProducerConfig{Linger: time.Minute, MemoryBytes: 4 << 20})
+		send := func(partition int32, size int) error {
+			return p.Send(within(t, time.Second), evenkeel.Record{Topic: r.topic, Partition: evenkeel.To(partition), Value: make([]byte, size)})
+		}
+		for _, partition := range []int32{1, 2, 4, 5, 7, 8, 10, 11} {
+			mustSucceed(t, send(partition, 200_000))
+		}
+		mustSucceed(t, send(0, 10))
+		large := make(chan error, 1)
+		go func() { large <- send(0, 900_000) }()
+		for ; len(large) == 0; time.Sleep(3 * time.Millisecond) {
+			mustSucceed(t, send(0, 10))
+		}
+		mustSucceed(t, <-large)
+	})
+}
+
+func TestOnlyCrowdedRequestsToANearBrokerWaitForTheirTurn(t *testing.T) {
+	for _, c := range []struct {
+		partitions int32
+		roundTrip  time.Duration
+		want       int64
+	}{{6, time.Millisecond, 5}, {600, time.Millisecond, 2}, {600, 50 * time.Millisecond, 5}} {
+		withRig(t, c.partitions, func(t *testing.T, r *rig) {
+			r.delayAll(c.roundTrip)
 			p := r.producer(evenkeel.ProducerConfig{Routing: route.Config{Strategy: route.RoundRobin}})
-			r.send(p, int(partitions))
+			r.send(p, int(c.partitions))
 			mustSucceed(t, p.Flush(t.Context()))
-			for id := range int32(3) {
-				r.Delay(id, 500*time.Millisecond)
-			}
+			r.delayAll(500 * time.Millisecond)
 			requests := r.countRequests(kmsg.Produce)
 			for range 10 {
-				r.send(p, int(partitions))
+				r.send(p, int(c.partitions))
 				time.Sleep(10 * time.Millisecond)
 			}
-			if got := requests.Load(); got != 3*want {
-				t.Errorf("%d partitions have %d requests in flight to three brokers, want %d each", partitions, got, want)
+			if got := requests.Load(); got != 3*c.want {
+				t.Errorf("%+v: %d requests are in flight to three brokers", c, got)
 			}
 		})
 	}
 }
 
-func TestFullBatchesFillALongLink(t *testing.T) {
+func TestFullBatchesDoNotWaitForTheirTurn(t *testing.T) {
 	withRig(t, 1, func(t *testing.T, r *rig) {
 		p := r.producer(evenkeel.ProducerConfig{})
 		r.send(p, 1)
@@ -94,14 +118,43 @@ func TestFullBatchesFillALongLink(t *testing.T) {
 
 func TestLongLineOfLanesSharesAProducerID(t *testing.T) {
 	withRig(t, 600, func(t *testing.T, r *rig) {
-		for id := range int32(3) {
-			r.Delay(id, 10*time.Millisecond)
-		}
+		r.delayAll(10 * time.Millisecond)
 		ids := r.countRequests(kmsg.InitProducerID)
 		p := r.producer(evenkeel.ProducerConfig{})
 		r.send(p, 6000)
 		if r.finish(p); ids.Load() > 100 {
 			t.Errorf("it asked for %d producer ids", ids.Load())
+		}
+	})
+}
+
+func TestNewEpochLeavesAloneTheLanesThatShareItsID(t *testing.T) {
+	withRig(t, 120, func(t *testing.T, r *rig) {
+		r.delayAll(time.Millisecond)
+		p := r.producer(evenkeel.ProducerConfig{SpoolDir: t.TempDir()})
+		r.send(p, 600)
+		mustSucceed(t, p.Flush(t.Context()))
+		r.LoseReplies(1)
+		r.send(p, 600)
+		time.Sleep(2 * time.Second)
+		r.failProduce(0, kerr.OutOfOrderSequenceNumber, 1)
+		r.send(p, 600)
+		time.Sleep(time.Second)
+		r.Heal(1)
+		mustFailWith(t, p.Close(t.Context()), nil, "lacks records")
+		r.audit(r.readOptions())
+	})
+}
+
+func TestStallIsNoticedAsSoonAmongThousandsOfPartitions(t *testing.T) {
+	withRig(t, 2000, func(t *testing.T, r *rig) {
+		p := r.producer(evenkeel.ProducerConfig{})
+		r.send(p, 600)
+		mustSucceed(t, p.Flush(t.Context()))
+		r.BlackHole(1)
+		r.send(p, 600)
+		if time.Sleep(790 * time.Millisecond); p.Stats().Stalls == 0 {
+			t.Error("no stall yet")
 		}
 	})
 }

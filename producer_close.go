@@ -47,13 +47,6 @@ func (p *Producer) endLinger() {
 	p.dispatch(now)
 }
 
-func (p *Producer) hurry(l *laneQueue, now time.Time) {
-	if l.open != nil {
-		l.open.due = now
-		p.offer(l, now)
-	}
-}
-
 // Close refuses new records and delivers the rest, those in the spool too,
 // until ctx ends. What is left then goes to the spool, or fails. With a spool,
 // it stops sending a little before ctx's deadline so as to meet it. It

@@ -85,6 +85,12 @@ func (r *rig) finish(p *evenkeel.Producer) logcheck.Report {
 	return r.audit(r.readOptions())
 }
 
+func (r *rig) delayAll(d time.Duration) {
+	for id := range r.Addrs() {
+		r.Delay(int32(id), d)
+	}
+}
+
 // failProduce answers the next count produce requests for a partition with err, or all for -1.
 func (r *rig) failProduce(partition int32, err *kerr.Error, count int) *kfake.FaultHandle {
 	return r.Fake().Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: r.topic, Partitions: []int32{partition}, Err: err, Count: count})

@@ -18,9 +18,9 @@ const (
 // idQueue holds the lanes that need a producer id.
 //
 // Kafka keeps a producer's epoch and sequence for each partition, so lanes can
-// share an id and still bump alone. A few lanes get one each even so, because
-// the embedded cluster keeps one epoch for an id, and there a bump sends the
-// others for a new one. Thousands cannot: a busy broker takes seconds over that.
+// share an id and still bump alone. A few lanes get one each even so, which
+// also suits servers that keep one epoch for an id, as plain kfake does.
+// Thousands cannot: a busy broker takes seconds to give out so many.
 type idQueue struct {
 	waiting  []*laneQueue
 	fetchers int
@@ -51,20 +51,27 @@ func (p *Producer) fetchIDs() {
 	}
 }
 
-// giveID hands a new id to the lane that has waited longest, or to a whole long
-// line, and reports whether this fetcher is still needed.
+// giveID takes a fetcher's result, and reports whether it is still needed.
 func (p *Producer) giveID(id int64, epoch int16, err error) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.stopped {
 		return false
 	}
-	if p.ids.err = err; err != nil {
-		if errors.Is(err, kerr.ClusterAuthorizationFailed) || errors.Is(err, kerr.UnsupportedVersion) {
-			p.halt(err)
-		}
-		return true
+	if p.ids.err = err; err == nil {
+		p.serveLine(id, epoch)
+	} else if errors.Is(err, kerr.ClusterAuthorizationFailed) || errors.Is(err, kerr.UnsupportedVersion) {
+		p.halt(err)
 	}
+	if p.ids.fetchers > len(p.ids.waiting) {
+		p.ids.fetchers--
+		return false
+	}
+	return true
+}
+
+// serveLine hands a new id to the lane that has waited longest, or to a whole long line.
+func (p *Producer) serveLine(id int64, epoch int16) {
 	served, now := p.ids.waiting, time.Now()
 	if len(served) <= idFetchers {
 		served = served[:min(len(served), 1)]
@@ -76,9 +83,4 @@ func (p *Producer) giveID(id int64, epoch int16, err error) bool {
 		p.offer(l, now)
 	}
 	p.dispatch(now)
-	if p.ids.fetchers > len(p.ids.waiting) {
-		p.ids.fetchers--
-		return false
-	}
-	return true
 }

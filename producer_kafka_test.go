@@ -74,7 +74,6 @@ func TestProducerThroughKillFreezeAndRollingRestart(t *testing.T) {
 	t.Logf("%d of the first producer's records were sent during the faults", during)
 }
 
-// The embedded cluster cannot show this: it keeps one epoch for a producer id.
 func TestPartitionsThatShareAProducerIDChangeEpochsAlone(t *testing.T) {
 	cluster := kafkatest.New(t, kafkatest.Config{Proxied: true})
 	mustSucceed(t, cluster.CreateTopic(rigTopic, 120, 1, nil))

@@ -82,6 +82,14 @@ func (l *laneQueue) closeOpen() {
 	}
 }
 
+// hurry ends the open batch's linger. Follow it with dispatch.
+func (p *Producer) hurry(l *laneQueue, now time.Time) {
+	if l.open != nil {
+		l.open.due = now
+		p.offer(l, now)
+	}
+}
+
 // admits reports whether the lane may take n more bytes for new records.
 func (p *Producer) admits(l *laneQueue, n int) bool {
 	switch {

@@ -48,7 +48,8 @@ type link struct {
 
 	requests   []*request // in flight, oldest first
 	limit      lane.RequestLimit
-	quietSince time.Time // while there are any
+	quickest   time.Duration // reply since it opened
+	quietSince time.Time     // while there are any
 
 	err      error // why it closed; nil again once it is open
 	failures int
@@ -129,12 +130,12 @@ func (p *Producer) dispatch(now time.Time) {
 }
 
 func (k *link) takesRequest() bool {
-	var inFlight lane.Load
+	inFlight := lane.Flight{Requests: len(k.requests), RoundTrip: k.quickest}
 	for _, r := range k.requests {
 		inFlight.Batches += len(r.attempts)
 		inFlight.Bytes += r.size
 	}
-	return len(k.requests) < 2 || len(k.requests) < sender.MaxInFlight && inFlight.Deepens(k.full)
+	return len(k.requests) < sender.MaxInFlight && inFlight.Deepens(k.full)
 }
 
 func (p *Producer) wakeWhenDue(k *link, now time.Time) {
@@ -157,7 +158,8 @@ func (p *Producer) wakeWhenDue(k *link, now time.Time) {
 
 // sendReady sends one batch of each lane in line, due or not: the request is going anyway.
 func (p *Producer) sendReady(k *link, now time.Time) {
-	r := p.newRequest(k, min(len(k.ready), 1024))
+	const usualParts = 1024 // more than that seldom fit
+	r := p.newRequest(k, min(len(k.ready), usualParts))
 	taken := 0
 	for _, l := range k.ready {
 		if index, ok := l.window.Next(len(l.front), now); ok {

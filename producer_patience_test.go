@@ -97,9 +97,7 @@ func TestOurOwnPauseIsNotSickness(t *testing.T) {
 
 func TestLongLineForProducerIDsIsNotSickness(t *testing.T) {
 	withRig(t, 600, func(t *testing.T, r *rig) {
-		for id := range int32(3) {
-			r.Delay(id, 150*time.Millisecond)
-		}
+		r.delayAll(150 * time.Millisecond)
 		p := r.producer(evenkeel.ProducerConfig{Routing: route.Config{Strategy: route.RoundRobin}})
 		r.send(p, 600)
 		if mustSucceed(t, p.Close(t.Context())); p.Stats().Stalls > 0 {

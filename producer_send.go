@@ -152,7 +152,7 @@ func (p *Producer) awaitRoom(ctx context.Context, l *laneQueue, body int, mobili
 			p.dispatch(now)
 			return nil, err
 		}
-		if err := p.awaitMemory(ctx, l, now); err != nil {
+		if err := p.awaitMemory(ctx, l, batch.BufferSize(batch.SpaceAlone(body)), now); err != nil {
 			return nil, fmt.Errorf("waiting for room in topic %q partition %d: %w", t.name, l.partition, err)
 		}
 		if p.refusal != nil || t.err != nil || l.retired || len(t.lanes) != partitions {
@@ -162,11 +162,11 @@ func (p *Producer) awaitRoom(ctx context.Context, l *laneQueue, body int, mobili
 }
 
 // awaitMemory is await for a full lane. The lane's own batches stop lingering,
-// since each gives memory back. If it has none, then everyone's do.
-func (p *Producer) awaitMemory(ctx context.Context, l *laneQueue, now time.Time) error {
+// since each gives memory back. If they hold too little, then everyone's do.
+func (p *Producer) awaitMemory(ctx context.Context, l *laneQueue, need int, now time.Time) error {
 	switch {
 	case l.health.State() == lane.Stalled:
-	case len(l.front) > 0:
+	case len(l.front) > 0 && l.account.Used() >= need:
 		p.hurry(l, now)
 	default:
 		p.hurried++

@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	// A tick visits every lane, so with thousands of them it comes less often.
+	// A tick visits every lane, so with thousands it comes less often while all is calm.
 	shortestTick = 25 * time.Millisecond
 	longestTick  = 100 * time.Millisecond
 	tickPerLane  = 50 * time.Microsecond
 	// A tick this late means that our own process stood still, not the brokers.
-	pauseThreshold = 250 * time.Millisecond
+	pauseThreshold = 225 * time.Millisecond
 	// A request this quiet is not worth waiting for once there is reason to end it.
 	quietThreshold = 100 * time.Millisecond
 	probeInterval  = 500 * time.Millisecond
@@ -55,14 +55,14 @@ func (p *Producer) watch() {
 			case <-p.ctx.Done():
 				return
 			case <-ticker.C:
-				last, next = p.tick(last)
+				last, next = p.tick(last, next)
 			}
 		}
 	}
 }
 
 // tick returns how long to wait for the next one, or 0 if none is needed.
-func (p *Producer) tick(last time.Time) (now time.Time, next time.Duration) {
+func (p *Producer) tick(last time.Time, interval time.Duration) (now time.Time, next time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now = time.Now()
@@ -70,7 +70,7 @@ func (p *Producer) tick(last time.Time) (now time.Time, next time.Duration) {
 		return now, 0
 	}
 	elapsed := now.Sub(last)
-	if elapsed > pauseThreshold {
+	if elapsed-interval > pauseThreshold {
 		p.resumedAt, elapsed = now, 0
 	}
 	p.clock.expire()
@@ -79,19 +79,29 @@ func (p *Producer) tick(last time.Time) (now time.Time, next time.Duration) {
 	for _, l := range p.lanes {
 		p.judge(l, elapsed, now)
 	}
-	busy := false
+	busy, calm := false, true
 	for _, l := range p.lanes { // after all verdicts, so that nothing moves to a lane that stalls in this tick
 		p.tend(l, now)
 		busy = busy || l.hasWork() || l.health.State() != lane.Healthy || l.broker == nil
+		calm = calm && l.isCalm()
 	}
 	p.dispatch(now)
 	if p.refusal != nil {
 		p.announce() // Close looks at the time since the last progress
 	}
-	if p.watching = busy; !busy {
+	switch p.watching = busy; {
+	case !busy:
 		return now, 0
+	case !calm:
+		return now, shortestTick
+	default:
+		return now, min(max(time.Duration(len(p.lanes))*tickPerLane, shortestTick), longestTick)
 	}
-	return now, min(max(time.Duration(len(p.lanes))*tickPerLane, shortestTick), longestTick)
+}
+
+// isCalm reports whether no verdict, backoff or save can fall due within the longest tick.
+func (l *laneQueue) isCalm() bool {
+	return l.silence+longestTick < lane.MinPatience && l.stuckSince.IsZero() && l.health.State() == lane.Healthy && !l.spilled()
 }
 
 func (p *Producer) quiet(k *link, now time.Time) time.Duration {

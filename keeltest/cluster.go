@@ -16,6 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/evenkeel/evenkeel/internal/faultnet"
 )
@@ -101,6 +102,7 @@ func Start(config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the embedded cluster: %w", err)
 	}
+	c.fake.ControlKey(kmsg.Produce.Int16(), separateEpochs)
 	for topic, partitions := range config.Topics {
 		if err := c.CreateTopic(topic, partitions, nil); err != nil {
 			c.Close()

@@ -8,6 +8,8 @@ import (
 	"slices"
 )
 
+const cacheLine = 64
+
 // Batch is a record batch under construction.
 //
 // Its one buffer holds the header and the records from the front, and each
@@ -65,7 +67,7 @@ func (b *Batch) Append(r *Record, body int) {
 	b.note(r.Millis, r.Mobility)
 	// Records take turns among the partitions, so the processor cannot foresee
 	// where the next one goes. Unwarned, it holds up Send's unlock until then.
-	const cacheLine, farthest = 64, 2 << 10
+	const farthest = 2 << 10
 	prefetch(b.buf[b.size:min(b.size+min(body, farthest)+2*cacheLine, len(b.buf))])
 }
 

@@ -106,7 +106,7 @@ func (b *Batch) finish(wire []byte, codec int8, stamp Stamp) {
 // left the cache. A step is a whole block of hash/crc32's fastest loop.
 func checksum(wire []byte) (sum uint32) {
 	const step = 4032
-	for from, to := atAttributes, 64; from < len(wire); from, to = to, to+step {
+	for from, to := atAttributes, cacheLine; from < len(wire); from, to = to, to+step {
 		to = min(to, len(wire))
 		prefetch(wire[to:min(to+step, len(wire))])
 		sum = crc32.Update(sum, castagnoli, wire[from:to])

@@ -8,22 +8,27 @@ const (
 	promptReply     = 500 * time.Millisecond
 	lateReply       = 2 * time.Second
 
+	distant = 10 * time.Millisecond
+
 	// Either is some milliseconds of work for a broker.
 	heavyBatches = 256
 	heavyBytes   = 1 << 20
 )
 
-// Load is the batches of one or more requests.
-type Load struct{ Batches, Bytes int }
+// Flight is what a connection has in flight.
+type Flight struct {
+	Requests, Batches, Bytes int
+	RoundTrip                time.Duration // its quickest reply so far
+}
 
-// Deepens reports whether a connection that has two or more requests in flight,
-// with this load, should take another.
+// Deepens reports whether the connection should take another request.
 //
-// A broker serves them one at a time. Behind a heavy load the request would only
+// A broker serves them one at a time. Behind two heavy ones a third would only
 // wait there, when here its batches can grow, and both sides pay by the request
-// and the batch. A full batch has no more to gain, and a long link needs it sent.
-func (inFlight Load) Deepens(fullBatchWaits bool) bool {
-	return inFlight.Batches < heavyBatches && (inFlight.Bytes < heavyBytes || fullBatchWaits)
+// and the batch. That does not hold for a distant broker, whose requests are
+// mostly on the wire, and a full batch has nothing more to gain.
+func (f Flight) Deepens(fullBatchWaits bool) bool {
+	return f.Requests < 2 || f.RoundTrip >= distant || f.Batches < heavyBatches && (f.Bytes < heavyBytes || fullBatchWaits)
 }
 
 // RequestLimit caps a request of several batches at 1 to 4 MiB. Large requests

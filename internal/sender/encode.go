@@ -16,8 +16,8 @@ const (
 	smallestSplice = 64 << 10
 )
 
-// wireRequest tells its exchange when franz-go encodes it: before that, nothing
-// has been sent, and after it, the request has its place on the connection.
+// wireRequest encodes an exchange when franz-go asks: before that, nothing has
+// been sent, and after it, the request has its place on the connection.
 type wireRequest struct {
 	kmsg.ProduceRequest // without its topics
 	exchange            *Exchange

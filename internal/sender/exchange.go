@@ -69,7 +69,7 @@ func (e *Exchange) Abandon() (sent bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.writing && !e.abandoned {
-		// The write may be blocked. It keeps the old buffers, which nothing else may then reuse.
+		// The write may be blocked. It keeps the old buffers, outside any budget, until its pipe closes.
 		for _, part := range e.Parts {
 			part.Batch.Refit(make([]byte, part.Batch.Cap()))
 		}

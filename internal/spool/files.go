@@ -64,12 +64,13 @@ func (s *segment) extend(batches []batch.Plain) error {
 
 // writeFrames returns the header that counts them.
 func (s *segment) writeFrames(f *os.File, batches []batch.Plain) (header, error) {
-	h, out := s.header(), bufio.NewWriter(io.NewOffsetWriter(f, int64(s.size)))
+	h, at, out := s.header(), s.size, bufio.NewWriter(io.NewOffsetWriter(f, int64(s.size)))
 	for _, b := range batches {
-		_, _ = out.Write(appendFrameHeader(nil, int(h.Synced), b)) // Flush returns any error
+		_, _ = out.Write(appendFrameHeader(nil, at, b)) // Flush returns any error
 		_, _ = out.Write(b)
-		h.Synced += uint32(frameHeaderSize + len(b))
+		at += frameHeaderSize + len(b)
 	}
+	h.Synced = uint32(at)
 	return h, out.Flush()
 }
 
