@@ -200,16 +200,20 @@ func TestDamagedSpoolGivesWhatIsIntactAndReportsTheRest(t *testing.T) {
 // Faults, leader moves and clean restarts come at random while lanes enter and leave the spool.
 func TestRandomFaultsKeepEveryKeyInOrderAndOnce(t *testing.T) {
 	seeds, _ := strconv.Atoi(os.Getenv("EVENKEEL_SEEDS"))
-	for seed := range uint64(max(seeds, 6)) {
+	for seed := range uint64(max(seeds, 8)) {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
-			withRig(t, 4, func(t *testing.T, r *rig) { randomFaults(t, r, seed) })
+			partitions := []int32{4, 4, 4, 48, 48}[seed%5] // 48 share a producer id
+			withRig(t, partitions, func(t *testing.T, r *rig) { randomFaults(t, r, partitions, seed) })
 		})
 	}
 }
 
-func randomFaults(t *testing.T, r *rig, seed uint64) {
+func randomFaults(t *testing.T, r *rig, partitions int32, seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	config := evenkeel.ProducerConfig{MemoryBytes: 1 << 20, BatchBytes: 500 << random.IntN(8), DeliveryTimeout: 4 * time.Second, RequestTimeout: 2 * time.Second}
+	if seed%7 >= 5 { // batches that are large enough to be written from their own buffers
+		config.MemoryBytes, config.BatchBytes, config.Compression, r.size = 16<<20, 0, evenkeel.CompressionNone, 5000
+	}
 	if seed%2 == 0 {
 		config.SpoolDir = t.TempDir()
 	} else if seed%4 == 1 {
@@ -219,7 +223,7 @@ func randomFaults(t *testing.T, r *rig, seed uint64) {
 	codes := []*kerr.Error{kerr.NotLeaderForPartition, kerr.RequestTimedOut, kerr.NotEnoughReplicas, kerr.NotEnoughReplicasAfterAppend}
 	p := r.producer(config)
 	for range 30 {
-		switch broker, partition := random.Int32N(3), random.Int32N(4); random.IntN(10) {
+		switch broker, partition := random.Int32N(3), random.Int32N(partitions); random.IntN(10) {
 		case 0:
 			r.Kill(broker)
 		case 1:
