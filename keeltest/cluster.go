@@ -102,7 +102,10 @@ func Start(config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the embedded cluster: %w", err)
 	}
-	c.fake.ControlKey(kmsg.Produce.Int16(), separateEpochs)
+	c.fake.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		separateEpochs(request.(*kmsg.ProduceRequest))
+		return nil, nil, false
+	})
 	for topic, partitions := range config.Topics {
 		if err := c.CreateTopic(topic, partitions, nil); err != nil {
 			c.Close()

@@ -13,9 +13,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // separateEpochs gives a producer another id in each partition, because kfake
 // keeps one epoch for an id where Kafka keeps one for each partition. It
 // replaces the id's upper half, and leaves a corrupt batch for kfake to refuse.
-func separateEpochs(request kmsg.Request) (kmsg.Response, error, bool) {
+func separateEpochs(produce *kmsg.ProduceRequest) {
 	const atCRC, atAttributes, atProducerID, headerSize = 17, 21, 43, 61
-	produce, order := request.(*kmsg.ProduceRequest), binary.BigEndian
+	order := binary.BigEndian
 	for _, t := range produce.Topics {
 		topic := crc32.Update(crc32.Checksum([]byte(t.Topic), castagnoli), castagnoli, t.TopicID[:])
 		for _, p := range t.Partitions {
@@ -28,5 +28,4 @@ func separateEpochs(request kmsg.Request) (kmsg.Response, error, bool) {
 			order.PutUint32(b[atCRC:], crc32.Checksum(b[atAttributes:], castagnoli))
 		}
 	}
-	return nil, nil, false
 }
