@@ -79,7 +79,7 @@ func TestOnlyCrowdedRequestsToANearBrokerWaitForTheirTurn(t *testing.T) {
 		partitions int32
 		roundTrip  time.Duration
 		want       int64
-	}{{6, time.Millisecond, 5}, {600, time.Millisecond, 2}, {600, 50 * time.Millisecond, 5}} {
+	}{{6, time.Millisecond, 5}, {600, 8 * time.Millisecond, 2}, {600, 50 * time.Millisecond, 5}} {
 		withRig(t, c.partitions, func(t *testing.T, r *rig) {
 			r.delayAll(c.roundTrip)
 			p := r.producer(evenkeel.ProducerConfig{Routing: route.Config{Strategy: route.RoundRobin}})

@@ -102,8 +102,8 @@ func (p *Producer) carry(r *request) {
 func (p *Producer) answered(r *request, throttle time.Duration, now time.Time) {
 	k, b := r.link, r.link.broker
 	k.requests = slices.DeleteFunc(k.requests, func(other *request) bool { return other == r })
-	if took := now.Sub(r.sentAt); !k.open || took < k.quickest {
-		k.quickest = took
+	if !k.open || r.RoundTrip < k.quickest {
+		k.quickest = r.RoundTrip
 	}
 	k.open, k.err, k.failures, k.quietSince = true, nil, 0, now
 	p.touch(k)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -101,7 +102,8 @@ func (b *bench) prepare(r *row) error {
 	})
 }
 
-// runRow gives the entrants turns, and starts each round with another one.
+// runRow gives the entrants turns, in a new order each round. In a fixed one,
+// the same client would always follow a JVM that is still compiling.
 func (b *bench) runRow(r row) (result rowResult, failures error) {
 	result.heading = r.heading
 	if err := b.prepare(&r); err != nil {
@@ -122,9 +124,9 @@ func (b *bench) runRow(r row) (result rowResult, failures error) {
 	} else if r.noisy {
 		rounds *= 3
 	}
+	order := rand.New(rand.NewPCG(1, 1))
 	for b.round = range rounds {
-		for turn := range r.entrants {
-			i := (turn + b.round*len(r.entrants)/rounds) % len(r.entrants)
+		for _, i := range order.Perm(len(r.entrants)) {
 			if r.entrants[i].once && b.round > 0 {
 				continue
 			}

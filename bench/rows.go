@@ -122,7 +122,7 @@ func cpuRows() []row {
 // manyPartitionRows come last, since the brokers take long to clear them away.
 func manyPartitionRows() []row {
 	return []row{cpuRow("partitions-2000", "2,000 partitions", 2, corpus{valueBytes: 100}, senders(1), func(r *row) {
-		r.partitions, r.job.Duration, r.rehearsals = 2000, 1500*time.Millisecond, 2
+		r.partitions, r.job.Duration, r.rehearsals = 2000, 1500*time.Millisecond, 4
 	})}
 }
 

@@ -2,6 +2,7 @@ package sender
 
 import (
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -23,6 +24,7 @@ type wireRequest struct {
 	exchange            *Exchange
 	pipe                *cluster.Pipe
 	topics              []topicParts
+	encodedAt           time.Time
 }
 
 // topicParts are the parts of one topic, of which there is at least one.
@@ -42,6 +44,7 @@ func (r *wireRequest) AppendTo(dst []byte) []byte {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	defer e.release()
+	r.encodedAt = time.Now()
 	if e.abandoned {
 		return r.ProduceRequest.AppendTo(dst) // empty, since the buffers may hold other records by now
 	}

@@ -44,6 +44,9 @@ type Exchange struct {
 	Acks       int16
 	Compressor kgo.Compressor
 
+	// RoundTrip is set by Do. It leaves out connecting, and is 0 without replies.
+	RoundTrip time.Duration
+
 	after   <-chan struct{}
 	encoded chan struct{}
 	release func()
@@ -102,8 +105,8 @@ func (e *Exchange) Do(pipe *cluster.Pipe) (throttle time.Duration, err error) {
 	var response *kmsg.ProduceResponse
 	if e.Acks == 0 {
 		response, err = pipe.Produce(request.copied())
-	} else {
-		response, err = pipe.Produce(request)
+	} else if response, err = pipe.Produce(request); err == nil {
+		e.RoundTrip = time.Since(request.encodedAt)
 	}
 	if err != nil {
 		return 0, err
