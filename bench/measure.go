@@ -66,6 +66,9 @@ func measure(ctx context.Context, o options, rows []row) (results []rowResult, f
 			w.stop()
 		}
 	}()
+	if err := b.buildAll(rows); err != nil {
+		return nil, err
+	}
 	for _, r := range rows {
 		result, err := b.runRow(r)
 		results, failures = append(results, result), errors.Join(failures, err)

@@ -18,7 +18,7 @@ import (
 // patience bounds one run, beyond the time that it is meant to take.
 const patience = 2 * time.Minute
 
-// programs builds each client's program when it is first needed.
+// programs builds each client's program once.
 type programs struct {
 	ctx       context.Context
 	dir       string
@@ -34,6 +34,18 @@ func (p *programs) buildOnce(output string, argv ...string) (path string, err er
 		p.built[output] = true
 	}
 	return output, nil
+}
+
+// buildAll finds a missing tool before the first row, and not when the last has lost a peer to it.
+func (p *programs) buildAll(rows []row) error {
+	for _, r := range rows {
+		for _, e := range r.entrants {
+			if _, err := p.argv(e); err != nil {
+				return fmt.Errorf("%s cannot run (-clients can leave it out): %w", e.client, err)
+			}
+		}
+	}
+	return nil
 }
 
 // argv returns the start of an entrant's command line.
