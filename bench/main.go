@@ -25,7 +25,7 @@ const usage = `Usage: go run . [flags]
 Runs evenkeel beside its peers on three Kafka brokers, and prints Markdown.
 
 Examples:
-  go run . -out results                  everything, in about 20 minutes
+  go run . -out results                  everything, in about 25 minutes
   go run . -list                         the names of the rows and their clients
   go run . -rows '^100b$' -clients 'evenkeel|franz' -rounds 5
   go run . -rows zstd -clients evenkeel -scale 5 -profile /tmp/profiles

@@ -239,7 +239,7 @@ func drainRows(dir string) (rows []row, err error) {
 				Metrics: []metric{drainTime, imbalance}, Targets: []target{{Metric: drainTime, Ratio: 0.9, OfLimit: true}},
 			},
 			entrants: []entrant{{client: evenkeel, variant: "spreading hot keys", tunes: []string{`{"Spread":"hot"}`}}, {client: franz, variant: "hashing"}},
-			job:      job.Job{Records: 300_000, Warm: 100, Chunk: 128, Senders: 1, Codec: "none", Handling: 25 * time.Microsecond},
+			job:      job.Job{Records: 1_000_000, Warm: 100, Chunk: 128, Senders: 1, Codec: "none", Handling: 25 * time.Microsecond},
 			corpus:   c, partitions: 12, replicas: 1, run: (*bench).drain,
 		}
 	}
