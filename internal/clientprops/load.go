@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/magiconair/properties"
@@ -41,7 +42,8 @@ func parse(raw []byte) (*Properties, error) {
 		return nil, err
 	}
 	text := lineEnds.Replace(string(decoded)) + "\n"
-	if err := checkLines(text); err != nil {
+	names, err := namesByLine(text)
+	if err != nil {
 		return nil, err
 	}
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
@@ -50,17 +52,19 @@ func parse(raw []byte) (*Properties, error) {
 		return nil, err
 	}
 	p := new(Properties)
-	for _, name := range parsed.Keys() {
-		value, _ := parsed.Get(name)
-		p.Set(name, value)
+	// The parser lists a name where it first stood, but its last line decides between aliases.
+	for _, name := range slices.Concat(parsed.Keys(), names) {
+		if value, ok := parsed.Get(name); ok {
+			p.Set(name, value)
+		}
 	}
 	return p, nil
 }
 
-// checkLines refuses a line that is not a property. To Java, every line is one:
+// namesByLine refuses a line that is not a property. To Java, every line is one:
 // a password or a PEM key that has lost its backslash would become a name, and
 // names are printed.
-func checkLines(text string) error {
+func namesByLine(text string) (names []string, err error) {
 	continued := false
 	for i, line := range strings.Split(text, "\n") {
 		trimmed := strings.TrimLeft(line, " \t\f")
@@ -68,21 +72,25 @@ func checkLines(text string) error {
 			continue
 		}
 		if strings.ContainsAny(line, "\x00\uFFFD") {
-			return fmt.Errorf("line %d is not UTF-8 text", i+1)
+			return nil, fmt.Errorf("line %d is not UTF-8 text", i+1)
 		}
-		if !continued && !startsProperty(line) {
-			return fmt.Errorf("line %d is not name=value (a value goes on to the next line only after a backslash)", i+1)
+		if !continued {
+			name, ok := startsProperty(line)
+			if !ok {
+				return nil, fmt.Errorf("line %d is not name=value (a value goes on to the next line only after a backslash)", i+1)
+			}
+			names = append(names, name)
 		}
 		continued = (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1
 	}
-	return nil
+	return names, nil
 }
 
-func startsProperty(line string) bool {
+func startsProperty(line string) (name string, ok bool) {
 	parts := lineStart.FindStringSubmatch(line)
 	name, separator, value := parts[1], parts[2], parts[3]
 	spaced := value != "" && (strings.Contains(name, ".") || name == "acks" || name == "retries" || name == "listeners")
-	return propertyName.MatchString(name) && (separator != "" || spaced)
+	return name, propertyName.MatchString(name) && (separator != "" || spaced)
 }
 
 func readFile(path string) ([]byte, error) {

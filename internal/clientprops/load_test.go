@@ -83,6 +83,10 @@ func TestTheLaterAliasWins(t *testing.T) {
 	if got := p.Brokers(); !slices.Equal(got, []string{"c:3", "d:4"}) {
 		t.Errorf("got %v", got)
 	}
+	p = parsed(t, "bootstrap.servers=a:1", "metadata.broker.list=b:2", "bootstrap.servers=c:3")
+	if got := p.Brokers(); !slices.Equal(got, []string{"c:3"}) {
+		t.Errorf("with a name set again, got %v", got)
+	}
 }
 
 // FuzzProperties stops short of the roles, which would open the paths that it invents.
