@@ -77,11 +77,13 @@ func (c *recordCommand) run(ctx context.Context, m evenkeel.Message) error {
 	}
 	cmd := exec.Command("sh", "-c", c.text)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = slices.Concat(c.env, recordEnv(m)), stdin, &stdout, &stderr
+	clock := &commandClock{left: c.timeout}
+	stdout.clock, stderr.clock = clock, clock
 	kill := isolate(cmd)
 	if err := cmd.Start(); err != nil {
 		return evenkeel.Fatal(fmt.Errorf("%w: %w", errCannotRun, err))
 	}
-	err = c.wait(ctx, cmd, kill)
+	err = c.wait(ctx, cmd, clock, kill)
 
 	_ = stderr.release(len(stderr.held)) // there is nowhere to report it
 	if err := stdout.release(len(stdout.held)); err != nil {
@@ -98,11 +100,12 @@ func (c *recordCommand) run(ctx context.Context, m evenkeel.Message) error {
 
 // wait times the command alone. HandlerTimeout would also count the wait for a
 // slow reader of our output, and give up records that had done nothing wrong.
-func (c *recordCommand) wait(ctx context.Context, cmd *exec.Cmd, kill func()) error {
+func (c *recordCommand) wait(ctx context.Context, cmd *exec.Cmd, clock *commandClock, kill func()) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	if c.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, c.timeout, fmt.Errorf("the command took more than %v", c.timeout))
-		defer cancel()
+		clock.start(func() { cancel(fmt.Errorf("the command took more than %v", c.timeout)) })
+		defer clock.hold()
 	}
 	spare := context.AfterFunc(ctx, kill)
 	err := cmd.Wait()
@@ -137,6 +140,7 @@ func recordEnv(m evenkeel.Message) []string {
 type heldOutput struct {
 	to       io.Writer
 	terminal bool
+	clock    *commandClock
 	held     []byte
 }
 
@@ -144,6 +148,8 @@ func (o *heldOutput) Write(p []byte) (int, error) {
 	if o.held = append(o.held, p...); len(o.held) < heldOutputBytes {
 		return len(p), nil
 	}
+	o.clock.hold()
+	defer o.clock.letGo()
 	return len(p), o.release(cmp.Or(bytes.LastIndexByte(o.held, '\n')+1, len(o.held)))
 }
 

@@ -269,14 +269,17 @@ func (p *pager) Write(text []byte) (int, error) {
 }
 
 func TestConsumeExecDoesNotTimeTheReaderOfItsOutput(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var stdout pager
-		command := newRecordCommand("cat", false, time.Second, newRecordOutput(io.Discard, false), io.Discard)
-		command.stdout = heldOutput{to: &stdout}
-		if err := command.run(t.Context(), evenkeel.Message{Value: []byte("v")}); err != nil || stdout.String() != "v" {
-			t.Errorf("printed %q, %v", stdout.String(), err)
-		}
-	})
+	// The longer output reaches the reader before the command counts as ended.
+	for _, value := range []string{"v", strings.Repeat("v", heldOutputBytes)} {
+		synctest.Test(t, func(t *testing.T) {
+			var stdout pager
+			command := newRecordCommand("cat", false, time.Second, newRecordOutput(io.Discard, false), io.Discard)
+			command.stdout = heldOutput{to: &stdout}
+			if err := command.run(t.Context(), evenkeel.Message{Value: []byte(value)}); err != nil || stdout.String() != value {
+				t.Errorf("printed %d of %d bytes, %v", stdout.Len(), len(value), err)
+			}
+		})
+	}
 }
 
 func TestConsumeExecPrintsTheOutputOfTheCommandThatStoppedIt(t *testing.T) {
