@@ -17,7 +17,7 @@ func (t *topic) otherLane(from *laneQueue, r *batch.Record) *laneQueue {
 			return t.lanes[partition]
 		}
 	} else if partition, ok := t.router.StandIn(r.Key, from.partition); ok {
-		t.router.Count(partition, routedSize(r))
+		t.router.Count(partition)
 		r.Moved = movedValues[route.Stalled]
 		return t.lanes[partition]
 	}

@@ -112,7 +112,7 @@ func (t *topic) place(r *batch.Record, target Target) (*laneQueue, error) {
 		if target.partition < 0 || int(target.partition) >= len(t.lanes) {
 			return nil, fmt.Errorf("topic %q has no partition %d: its partitions are 0 to %d", t.name, target.partition, len(t.lanes)-1)
 		}
-		t.router.Count(target.partition, routedSize(r))
+		t.router.Count(target.partition)
 		return t.lanes[target.partition], nil
 	}
 	placement, err := t.router.Route(r.Key, routedSize(r))

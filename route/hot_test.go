@@ -126,7 +126,7 @@ func TestMemoryIsFixedWithTenMillionKeys(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	for i := range 10_000_000 {
 		if i%64 == 0 {
-			r.Count(0, recordSize) // keeps partition 0 overloaded, and so counted
+			r.Count(0) // keeps partition 0 overloaded, and so counted
 		}
 		if p := place(t, r, cold()); p.Free {
 			t.Fatalf("key %d moved on its only record", i)

@@ -189,7 +189,7 @@ func (r *Router) review() {
 // Count notes a record that the caller placed itself, so that spreading makes
 // up for it. Load is judged in records, whatever their size. A partition that
 // the topic lacks is ignored.
-func (r *Router) Count(partition int32, _ int) {
+func (r *Router) Count(partition int32) {
 	if r.has(partition) {
 		r.pin(partition)
 	}
@@ -222,10 +222,8 @@ func (r *Router) SetWeight(partition int32, w float64) {
 	}
 }
 
-// EndRun lets the next free record choose its partition afresh. Runs exist to
-// fill batches, so a caller that has just sent its batches loses nothing by
-// this, and a slow trickle of records is shared out more finely.
-func (r *Router) EndRun() { r.spreader.run.records = 0 }
+// endRun lets the next free record choose its partition afresh.
+func (r *Router) endRun() { r.spreader.run.records = 0 }
 
 // Elsewhere finds another available partition for a free record that was
 // counted on from, and moves its count there. It reports false if there is none.
@@ -238,7 +236,7 @@ func (r *Router) Elsewhere(from int32, size int) (int32, bool) {
 		s.loads[from].level -= s.loads[from].freeCost
 	}
 	if s.run.partition == from {
-		r.EndRun()
+		r.endRun()
 	}
 	return s.place(size, from), true
 }

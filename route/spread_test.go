@@ -15,7 +15,7 @@ func TestFreeRecordsFillValleys(t *testing.T) {
 	r := newRouter(t, route.Config{}, 3)
 	for partition, records := range []int{50, 20, 0} {
 		for range records {
-			r.Count(int32(partition), recordSize)
+			r.Count(int32(partition))
 		}
 	}
 	if got := send(t, r, 3, 80, keyless).loads; !slices.Equal(got, []int64{0, 30, 50}) {
@@ -80,14 +80,6 @@ func TestRunsGrowToFillBatches(t *testing.T) {
 	if median := runs[len(runs)/2]; median > 4 {
 		t.Errorf("32 KiB records go in runs of %d", median)
 	}
-}
-
-func TestEndRunSharesOutATrickle(t *testing.T) {
-	r := newRouter(t, route.Config{}, 12)
-	send(t, r, 12, 1_000_000, keyless)
-	trickle := func() []byte { r.EndRun(); return nil }
-	send(t, r, 12, 12*512, trickle)
-	send(t, r, 12, 120, trickle).requireEven(t, 1.1)
 }
 
 func TestProducersStartApart(t *testing.T) {

@@ -18,7 +18,7 @@ func TestRoundRobinSkipsNoPartition(t *testing.T) {
 			r.records, r.lastReview, r.nextReview = start, start, start+1
 			previous, _ := r.Route([]byte("k"), 1)
 			for i := range 10_000 {
-				r.EndRun()
+				r.endRun()
 				next, _ := r.Route([]byte("k"), 1)
 				if next.Partition != (previous.Partition+1)%n {
 					t.Fatalf("%d partitions, record %d after %d: %d follows %d", n, i, start, next.Partition, previous.Partition)

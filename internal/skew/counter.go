@@ -118,7 +118,7 @@ func (c *Counter) add(key []byte, id uint64, size int) {
 		c.hotKeys++
 	}
 	for i := range c.layouts {
-		c.layouts[i].pin(e.homes[i], size)
+		c.layouts[i].pin(e.homes[i])
 	}
 	c.records++
 	if len(key) == 0 {

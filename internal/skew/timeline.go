@@ -83,7 +83,7 @@ func (t *timeline) release(keys []*keyCount, partitions []Partition) trial {
 	for i, m := range t.moments {
 		if !free[i] {
 			for range pinned[m.home].next(t.stride / repeats) {
-				replay.pin(m.home, int(m.size))
+				replay.pin(m.home)
 			}
 			continue
 		}

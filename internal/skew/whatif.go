@@ -58,8 +58,8 @@ func (t *trial) route(key []byte, size int) (moved bool) {
 }
 
 // pin is route for a pinned key whose home is known.
-func (t *trial) pin(home int32, size int) {
-	t.router.Count(home, size)
+func (t *trial) pin(home int32) {
+	t.router.Count(home)
 	t.loads[home]++
 }
 
