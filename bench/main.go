@@ -25,7 +25,7 @@ const usage = `Usage: go run . [flags]
 Runs evenkeel beside its peers on three Kafka brokers, and prints Markdown.
 
 Examples:
-  go run . -out results                  everything, in about 25 minutes
+  go run . -out results                  everything, in about half an hour
   go run . -list                         the names of the rows and their clients
   go run . -rows '^100b$' -clients 'evenkeel|franz' -rounds 5
   go run . -rows zstd -clients evenkeel -scale 5 -profile /tmp/profiles
@@ -51,7 +51,7 @@ func main() {
 	var o options
 	flag.TextVar(&o.rows, "rows", everything, "run the rows whose names match this `regexp`")
 	flag.TextVar(&o.clients, "clients", everything, "run the clients whose names match this `regexp`")
-	flag.IntVar(&o.rounds, "rounds", 3, "runs of each client in each row; the latency rows take three times as many")
+	flag.IntVar(&o.rounds, "rounds", 3, "runs of each client in each row; the latency and link rows take three times as many")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply each run's records and seconds by this `factor`")
 	flag.BoolVar(&o.whole, "whole", false, "in the CPU rows, send every record however long it takes, as a busy machine needs")
 	flag.Func("tune", "lay this `JSON` over each tuned client's job (see internal/job); repeat it to compare tunings", func(text string) error {

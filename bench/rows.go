@@ -155,10 +155,13 @@ func latencyRows() []row {
 		client: java, variant: "availability timeout 5 ms", tuned: true,
 		tunes: []string{`{"Properties":{"partitioner.availability.timeout.ms":"5"}}`},
 	})
+	// Brokers take about a minute of small requests to compile their code, and this row sends the most.
+	sync := latencyRow("sync", "one at a time", job.Job{Sync: true})
+	sync.rehearsals = 40
 	return []row{
+		sync,
 		latencyRow("latency-5ms", "1,000 a second, linger 5 ms", job.Job{Rate: 1000, Linger: 5 * time.Millisecond}),
 		latencyRow("latency-0ms", "500 a second, no linger", job.Job{Rate: 500}),
-		latencyRow("sync", "one at a time", job.Job{Sync: true}),
 		keyless,
 	}
 }
@@ -172,6 +175,10 @@ func linkRows() (rows []row) {
 			r.entrants, r.partitions, r.tune = bothWays(libraries...), partitions, forThroughput
 			// The others' small default batches would take a minute to send what they have buffered.
 			r.entrants = slices.DeleteFunc(r.entrants, func(e entrant) bool { return !e.tuned && e.client != evenkeel && e.client != franz })
+			for i, e := range r.entrants {
+				r.entrants[i].once = !slices.Contains([]string{evenkeel, franz, java}, e.client)
+			}
+			r.noisy, r.rehearsals = true, 4 // the leaders are close together
 			r.job.Records, r.job.Skip, r.job.Duration = 2_000_000, 200*time.Millisecond, 800*time.Millisecond
 			r.network = func(c *kafkatest.Cluster) {
 				for id := range c.Addrs() {
