@@ -30,7 +30,8 @@ const consumerExitGrace = 2 * time.Second
 // a [RecordError].
 //
 // When ctx ends, Consume lets started work finish for up to DrainTimeout,
-// commits, leaves the group and returns nil. The handler's own context is
+// commits, leaves the group and returns nil. It returns an error if that commit
+// fails, unless the group has dropped this member. The handler's own context is
 // cancelled only when its result no longer counts: after that deadline, after
 // HandlerTimeout, or when its partition is lost.
 func Consume(ctx context.Context, config ConsumerConfig, handle func(context.Context, Message) error) error {
@@ -137,7 +138,9 @@ func (c *consumer) run(caller context.Context) error {
 	if c.config.BeforeCommit != nil && c.failure() == nil && caller.Err() == nil {
 		c.awaitOutput(caller)
 	}
-	if err := c.release(last); err != nil {
+	if err := c.release(last); isDropped(err) {
+		c.warnOfRepeats(err) // as harmless as when a heartbeat finds it out first
+	} else if err != nil {
 		c.fail(err)
 	}
 	return c.failure()

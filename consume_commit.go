@@ -88,6 +88,15 @@ func isRebalance(err error) bool {
 	return errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration)
 }
 
+// isDropped reports that a commit came from a member that the group no longer has.
+func isDropped(err error) bool {
+	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.GroupIDNotFound)
+}
+
+func (c *consumer) warnOfRepeats(failedCommit error) {
+	c.log.Warn("the next owner will repeat some records", "error", failedCommit)
+}
+
 // commit takes turns with other commits, so that an offset never goes back.
 func (c *consumer) commit(ctx context.Context, assignments []*assignment) error {
 	select {

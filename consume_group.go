@@ -110,7 +110,7 @@ func (c *consumer) onRevoked(_ context.Context, _ *kgo.Client, partitions map[st
 	}
 	c.drain(revoked)
 	if err := c.release(revoked); err != nil {
-		c.log.Warn("the next owner will repeat some records", "error", err)
+		c.warnOfRepeats(err)
 	}
 	c.logPartitions("partitions revoked", revoked)
 }

@@ -2,6 +2,7 @@ package evenkeel_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -180,6 +181,27 @@ func TestConsumeCancelsALostPartitionAndCannotCommitIt(t *testing.T) {
 			s.Error("the loss was not logged once")
 		}
 	})
+}
+
+// A heartbeat would have told it the same, a moment later.
+func TestConsumeStopsCleanlyWhenItsLastCommitFindsItDropped(t *testing.T) {
+	for refusal, dropped := range map[*kerr.Error]bool{kerr.UnknownMemberID: true, kerr.GroupIDNotFound: true, kerr.InvalidCommitOffsetSize: false} {
+		t.Run(refusal.Message, func(t *testing.T) {
+			tellConsumeStory(t, 1, func(s consumeStory) {
+				s.write(0, "a")
+				m := s.join(evenkeel.ConsumerConfig{CommitInterval: time.Hour}, nil)
+				m.awaitHandled(1)
+				s.cluster.Fake().Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: refusal})
+				if err := m.stop(); dropped && err != nil || !dropped && !errors.Is(err, refusal) {
+					s.Errorf("Consume returned %v", err)
+				}
+				if warned := m.logged("the next owner will repeat") == 1; warned != dropped {
+					s.Errorf("warned of repeats: %v", warned)
+				}
+				s.wantCommitted(-1)
+			})
+		})
+	}
 }
 
 func TestConsumeSaysHowToJoinAGroupWithAnotherAssignor(t *testing.T) {
