@@ -8,7 +8,7 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/evenkeel/evenkeel/internal/dispatch"
+	"github.com/evenkeel/evenkeel/internal/consumer/dispatch"
 	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 

@@ -1,40 +1,38 @@
 package evenkeel
 
 import (
-	"errors"
 	"fmt"
 
-	"github.com/evenkeel/evenkeel/internal/cluster"
-	"github.com/evenkeel/evenkeel/internal/spool"
+	"github.com/evenkeel/evenkeel/internal/outcome"
 )
 
 // What became of a record that was not acknowledged. Test with [errors.Is].
 var (
 	// ErrNotWritten means that Kafka does not have the record and never will.
 	// Every error from Send is one.
-	ErrNotWritten = errors.New("not written")
+	ErrNotWritten = outcome.ErrNotWritten
 
 	// ErrUnknown means that Kafka may or may not have the record. Sending it
 	// again can store it twice.
-	ErrUnknown = errors.New("unknown whether written")
+	ErrUnknown = outcome.ErrUnknown
 
 	// ErrSpooled is how SendSync says that the record is safe in the spool and
 	// will be sent from there. Do not send it again.
-	ErrSpooled = errors.New("spooled, to be sent when the partition recovers")
+	ErrSpooled = outcome.ErrSpooled
 )
 
 // Why. These come wrapped with one of the above, as does any error of Kafka's
 // own, from franz-go's package kerr.
 var (
-	ErrClosed       = errors.New("the producer is closed")
-	ErrTooLarge     = errors.New("the record is too large")
-	ErrUnknownTopic = cluster.ErrUnknownTopic
-	ErrCompacted    = errors.New("keys cannot be moved on a compacted topic")
-	ErrSpoolFull    = spool.ErrFull
+	ErrClosed       = outcome.ErrClosed
+	ErrTooLarge     = outcome.ErrTooLarge
+	ErrUnknownTopic = outcome.ErrUnknownTopic
+	ErrCompacted    = outcome.ErrCompacted
+	ErrSpoolFull    = outcome.ErrSpoolFull
 )
 
 // ErrSpoolInUse means that another producer has the spool's directory open.
-var ErrSpoolInUse = spool.ErrInUse
+var ErrSpoolInUse = outcome.ErrSpoolInUse
 
 // StalledError is Send's refusal of a record whose partition has stalled and
 // has no room left. It is an [ErrNotWritten].
@@ -51,7 +49,3 @@ func (e *StalledError) Error() string {
 
 // Unwrap returns [ErrNotWritten] and the cause.
 func (e *StalledError) Unwrap() []error { return []error{ErrNotWritten, e.Cause} }
-
-func notWritten(cause error) error { return fmt.Errorf("%w: %w", ErrNotWritten, cause) }
-
-func maybeWritten(cause error) error { return fmt.Errorf("%w: %w", ErrUnknown, cause) }

@@ -17,8 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel"
-	"github.com/evenkeel/evenkeel/internal/kafkatest"
 	"github.com/evenkeel/evenkeel/internal/logcheck"
+	"github.com/evenkeel/evenkeel/internal/testing/kafkatest"
 )
 
 // interopCodecs are in the order of their numbers on the wire. Each has the partition of that number.

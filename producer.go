@@ -9,9 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/evenkeel/evenkeel/internal/batch"
 	"github.com/evenkeel/evenkeel/internal/cluster"
-	"github.com/evenkeel/evenkeel/internal/lane"
+	"github.com/evenkeel/evenkeel/internal/producer/batch"
+	"github.com/evenkeel/evenkeel/internal/producer/health"
 )
 
 // Producer sends records to Kafka. It is safe for use by many goroutines.
@@ -45,8 +45,8 @@ type Producer struct {
 	brokers map[int32]*broker
 	touched []*link // have been offered a batch since the last dispatch
 	hurried int     // Send calls that wait for memory
-	budget  lane.Budget
-	stuck   lane.Group // of the stalled lanes, whose memory must not count against their brokers' others
+	budget  health.Budget
+	stuck   health.Group // of the stalled lanes, whose memory must not count against their brokers' others
 	pool    batch.Pool
 	random  *rand.Rand
 	ids     idQueue
@@ -88,7 +88,7 @@ func NewProducer(ctx context.Context, config ProducerConfig) (*Producer, error) 
 		couriers:    make(chan *request),
 		topics:      map[string]*topic{},
 		brokers:     map[int32]*broker{},
-		budget:      lane.Budget{Limit: config.MemoryBytes},
+		budget:      health.Budget{Limit: config.MemoryBytes},
 		pool:        batch.Pool{MaxIdle: config.MemoryBytes / 2},
 		random:      rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
 		unsettled:   map[int]int{},

@@ -14,7 +14,7 @@ import (
 
 	"github.com/evenkeel/evenkeel"
 	"github.com/evenkeel/evenkeel/internal/logcheck"
-	"github.com/evenkeel/evenkeel/internal/testcert"
+	"github.com/evenkeel/evenkeel/internal/testing/testcert"
 	"github.com/evenkeel/evenkeel/keeltest"
 	"github.com/evenkeel/evenkeel/route"
 )

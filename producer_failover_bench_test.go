@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel"
-	"github.com/evenkeel/evenkeel/internal/kafkatest"
 	"github.com/evenkeel/evenkeel/internal/logcheck"
+	"github.com/evenkeel/evenkeel/internal/testing/kafkatest"
 )
 
 func BenchmarkSickKafkaBroker(b *testing.B) {

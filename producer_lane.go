@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/evenkeel/evenkeel/internal/batch"
 	"github.com/evenkeel/evenkeel/internal/cluster"
-	"github.com/evenkeel/evenkeel/internal/lane"
-	"github.com/evenkeel/evenkeel/internal/sender"
+	"github.com/evenkeel/evenkeel/internal/producer/batch"
+	"github.com/evenkeel/evenkeel/internal/producer/health"
+	"github.com/evenkeel/evenkeel/internal/producer/sender"
 )
 
 // laneQueue is one partition's records, oldest first: front, then what is on
@@ -23,7 +23,7 @@ type laneQueue struct {
 	front    []*queued
 	tail     []*queued
 	disk     laneDisk
-	account  lane.Account
+	account  health.Account
 	sizeHint int // the largest of the recent batches, since growing a buffer copies it
 
 	window  sender.Window
@@ -35,7 +35,7 @@ type laneQueue struct {
 	wantsID bool    // in the idQueue
 	retired bool    // its topic was recreated
 
-	health     lane.Health
+	health     health.Health
 	weight     float64 // as last told to the router
 	lastReply  sender.Reply
 	stuckSince time.Time // when its attempts began to fail; zero if they do not

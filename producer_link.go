@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
-	"github.com/evenkeel/evenkeel/internal/lane"
-	"github.com/evenkeel/evenkeel/internal/sender"
+	"github.com/evenkeel/evenkeel/internal/producer/health"
+	"github.com/evenkeel/evenkeel/internal/producer/sender"
 )
 
 const longestReconnect = time.Second
@@ -21,11 +21,11 @@ type broker struct {
 	address string
 	main    link
 	aside   link // for partitions that wait for a follower
-	memory  lane.Group
+	memory  health.Group
 
-	pace         lane.Pace
+	pace         health.Pace
 	excusedUntil time.Time     // by a quota
-	takes        time.Duration // see lane.Peers
+	takes        time.Duration // see health.Peers
 	patience     time.Duration
 	probedAt     time.Time
 }
@@ -47,7 +47,7 @@ type link struct {
 	touched bool
 
 	requests   []*request // in flight, oldest first
-	limit      lane.RequestLimit
+	limit      health.RequestLimit
 	quickest   time.Duration // reply since it opened
 	quietSince time.Time     // while there are any
 
@@ -130,7 +130,7 @@ func (p *Producer) dispatch(now time.Time) {
 }
 
 func (k *link) takesRequest() bool {
-	inFlight := lane.Flight{Requests: len(k.requests), RoundTrip: k.quickest}
+	inFlight := health.Flight{Requests: len(k.requests), RoundTrip: k.quickest}
 	for _, r := range k.requests {
 		inFlight.Batches += len(r.attempts)
 		inFlight.Bytes += r.size
@@ -216,7 +216,7 @@ func (p *Producer) resetLink(k *link, cause error, now time.Time) {
 		k.timer.Stop()
 	}
 	requests := k.requests
-	k.pipe, k.open, k.requests, k.timerAt, k.limit = nil, false, nil, time.Time{}, lane.RequestLimit{}
+	k.pipe, k.open, k.requests, k.timerAt, k.limit = nil, false, nil, time.Time{}, health.RequestLimit{}
 	if !errors.Is(cause, errWithdrawn) {
 		k.err, k.retryAt = cause, now.Add(sender.Backoff(k.failures, longestReconnect, p.random))
 		k.failures++

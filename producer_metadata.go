@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
-	"github.com/evenkeel/evenkeel/internal/lane"
+	"github.com/evenkeel/evenkeel/internal/producer/health"
 	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
@@ -130,7 +130,7 @@ func (p *Producer) learnBroker(id int32, address string, now time.Time) {
 	b := p.brokers[id]
 	if b == nil {
 		// Until it has answered, expect it to be as far away as the broker that we asked.
-		b = &broker{address: address, pace: lane.Pace(p.control.Latency()), patience: lane.Patience(p.control.Latency())}
+		b = &broker{address: address, pace: health.Pace(p.control.Latency()), patience: health.Patience(p.control.Latency())}
 		b.main.broker, b.aside.broker = b, b
 		p.brokers[id] = b
 	}

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/evenkeel/evenkeel/internal/batch"
-	"github.com/evenkeel/evenkeel/internal/lane"
+	"github.com/evenkeel/evenkeel/internal/producer/batch"
+	"github.com/evenkeel/evenkeel/internal/producer/health"
 	"github.com/evenkeel/evenkeel/route"
 )
 
@@ -28,7 +28,7 @@ func (t *topic) otherLane(from *laneQueue, r *batch.Record) *laneQueue {
 // memory: diverting one alone would only let the others hold more.
 func (p *Producer) divertBroker(b *broker, now time.Time) {
 	for _, l := range p.lanes {
-		if l.broker == b && l.weight == 0 && l.topic.available > 0 && l.health.State() == lane.Stalled {
+		if l.broker == b && l.weight == 0 && l.topic.available > 0 && l.health.State() == health.Stalled {
 			p.divert(l, now)
 		}
 	}

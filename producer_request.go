@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
-	"github.com/evenkeel/evenkeel/internal/lane"
-	"github.com/evenkeel/evenkeel/internal/sender"
+	"github.com/evenkeel/evenkeel/internal/producer/health"
+	"github.com/evenkeel/evenkeel/internal/producer/sender"
 )
 
 // request is a produce request in flight.
@@ -183,7 +183,7 @@ func (p *Producer) probeAnswered(b *broker, latency time.Duration, now time.Time
 }
 
 func (l *laneQueue) needsProbe() bool {
-	return l.health.State() == lane.Stalled && len(l.front) == 0 && l.topic.canReplicate(l.state)
+	return l.health.State() == health.Stalled && len(l.front) == 0 && l.topic.canReplicate(l.state)
 }
 
 func (t *topic) canReplicate(state cluster.Partition) bool {

@@ -20,12 +20,12 @@ type Result struct {
 
 // reportQueue holds what must run outside the lock: callbacks and logging.
 type reportQueue struct {
-	outcomes []outcome
+	outcomes []ending
 	notices  []notice
 	last     bool
 }
 
-type outcome struct {
+type ending struct {
 	lane   *laneQueue
 	batch  *queued
 	offset int64
@@ -62,7 +62,7 @@ func (p *Producer) conclude(l *laneQueue, q *queued, offset int64, err error) {
 		p.release(l, q)
 		return
 	}
-	p.reports.outcomes = append(p.reports.outcomes, outcome{lane: l, batch: q, offset: offset, err: err})
+	p.reports.outcomes = append(p.reports.outcomes, ending{lane: l, batch: q, offset: offset, err: err})
 	p.wakeReport.raise()
 }
 
@@ -115,7 +115,7 @@ func (p *Producer) report() {
 	}
 }
 
-func (p *Producer) callBack(o outcome) {
+func (p *Producer) callBack(o ending) {
 	callback := p.config.OnSuccess
 	if o.err != nil {
 		callback = p.config.OnFailure

@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/evenkeel/evenkeel/internal/batch"
-	"github.com/evenkeel/evenkeel/internal/lane"
+	"github.com/evenkeel/evenkeel/internal/outcome"
+	"github.com/evenkeel/evenkeel/internal/producer/batch"
+	"github.com/evenkeel/evenkeel/internal/producer/health"
 	"github.com/evenkeel/evenkeel/route"
 )
 
@@ -28,7 +29,7 @@ func (p *Producer) SendSync(ctx context.Context, r Record) (Position, error) {
 	receipts := make(chan receipt, 1)
 	nowhere := Position{Partition: -1, Offset: -1}
 	if err := ctx.Err(); err != nil {
-		return nowhere, notWritten(err)
+		return nowhere, outcome.NotWritten(err)
 	}
 	if err := p.send(ctx, &r, receipts); err != nil {
 		return nowhere, err
@@ -37,7 +38,7 @@ func (p *Producer) SendSync(ctx context.Context, r Record) (Position, error) {
 	case got := <-receipts:
 		return got.position, got.err
 	case <-ctx.Done():
-		return nowhere, maybeWritten(ctx.Err())
+		return nowhere, outcome.Unknown(ctx.Err())
 	}
 }
 
@@ -57,7 +58,7 @@ func (p *Producer) send(ctx context.Context, r *Record, receipts chan<- receipt)
 			if errors.Is(err, ErrNotWritten) {
 				return err
 			}
-			return notWritten(err)
+			return outcome.NotWritten(err)
 		}
 	}
 }
@@ -165,7 +166,7 @@ func (p *Producer) awaitRoom(ctx context.Context, l *laneQueue, body int, mobili
 // since each gives memory back. If they hold too little, then everyone's do.
 func (p *Producer) awaitMemory(ctx context.Context, l *laneQueue, need int, now time.Time) error {
 	switch {
-	case l.health.State() == lane.Stalled:
+	case l.health.State() == health.Stalled:
 	case len(l.front) > 0 && l.account.Used() >= need:
 		p.hurry(l, now)
 	default:
@@ -181,7 +182,7 @@ func (p *Producer) awaitMemory(ctx context.Context, l *laneQueue, need int, now 
 
 // whenFull returns nil if the sender should wait for room in the lane.
 func (p *Producer) whenFull(l *laneQueue, mobility batch.Mobility, now time.Time) error {
-	stalled, canLeave := l.health.State() == lane.Stalled, l.weight == 0 && l.topic.available > 0
+	stalled, canLeave := l.health.State() == health.Stalled, l.weight == 0 && l.topic.available > 0
 	switch policy := p.config.OnStall; {
 	case mobility == batch.Free && canLeave:
 		return errPlaceAgain

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/evenkeel/evenkeel/internal/spool"
+	"github.com/evenkeel/evenkeel/internal/producer/spool"
 )
 
 const (

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/evenkeel/evenkeel/internal/batch"
-	"github.com/evenkeel/evenkeel/internal/lane"
-	"github.com/evenkeel/evenkeel/internal/sender"
+	"github.com/evenkeel/evenkeel/internal/outcome"
+	"github.com/evenkeel/evenkeel/internal/producer/batch"
+	"github.com/evenkeel/evenkeel/internal/producer/health"
+	"github.com/evenkeel/evenkeel/internal/producer/sender"
 )
 
 var errSpoolDamaged = errors.New("the spool was damaged while it held the records")
@@ -32,7 +33,7 @@ func (p *Producer) shouldLoad(l *laneQueue) bool {
 // mayLoad lets a lane pass its budget for a batch that it cannot move without:
 // its own tail may hold all that it is allowed.
 func (p *Producer) mayLoad(l *laneQueue, size int) bool {
-	needed := len(l.front) < l.window.Len() || len(l.front) == 0 && l.health.State() != lane.Stalled
+	needed := len(l.front) < l.window.Len() || len(l.front) == 0 && l.health.State() != health.Stalled
 	// An earlier producer may have had more memory than all of ours.
 	return p.budget.Allows(&l.account, size) || needed && (p.budget.Has(size) || size > p.budget.Limit/4)
 }
@@ -96,7 +97,7 @@ func (p *Producer) commitLoad(l *laneQueue, q *queued, err error) (more bool) {
 		l.disk.records -= lost
 		p.totals.SpoolDamage++
 		p.failures.notWritten += lost
-		p.failures.lastNotWritten = notWritten(fmt.Errorf("topic %q partition %d: %w", l.topic.name, l.partition, errSpoolDamaged))
+		p.failures.lastNotWritten = outcome.NotWritten(fmt.Errorf("topic %q partition %d: %w", l.topic.name, l.partition, errSpoolDamaged))
 		p.logLane(l, levelError, errSpoolDamaged.Error(), "records", lost)
 	}
 	if len(l.disk.resume) > 0 && (q != nil || lost > 0) {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/evenkeel/evenkeel/internal/lane"
+	"github.com/evenkeel/evenkeel/internal/producer/health"
 )
 
 // Stats is a snapshot of a producer. Counts are of records, since it started:
@@ -86,7 +86,7 @@ func (l *laneQueue) stats() PartitionStats {
 			s.Pending += int64(q.Count())
 		}
 	}
-	if l.health.State() == lane.Stalled {
+	if l.health.State() == health.Stalled {
 		s.Stalled = l.stallCause
 	}
 	return s

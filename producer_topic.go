@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/evenkeel/evenkeel/internal/batch"
 	"github.com/evenkeel/evenkeel/internal/cluster"
-	"github.com/evenkeel/evenkeel/internal/sender"
+	"github.com/evenkeel/evenkeel/internal/producer/batch"
+	"github.com/evenkeel/evenkeel/internal/producer/sender"
 	"github.com/evenkeel/evenkeel/route"
 )
 

@@ -9,8 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/evenkeel/evenkeel/internal/batch"
-	"github.com/evenkeel/evenkeel/internal/sender"
+	"github.com/evenkeel/evenkeel/internal/outcome"
+	"github.com/evenkeel/evenkeel/internal/producer/batch"
+	"github.com/evenkeel/evenkeel/internal/producer/sender"
 )
 
 // advance carries out the window's verdicts, then offers the lane's next batch.
@@ -53,9 +54,9 @@ func (p *Producer) fail(l *laneQueue, q *queued, unknown bool, cause error) {
 	}
 	cause = fmt.Errorf("topic %q partition %d: %w", l.topic.name, l.partition, cause)
 	if unknown {
-		p.conclude(l, q, -1, maybeWritten(cause))
+		p.conclude(l, q, -1, outcome.Unknown(cause))
 	} else {
-		p.conclude(l, q, -1, notWritten(cause))
+		p.conclude(l, q, -1, outcome.NotWritten(cause))
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/evenkeel/evenkeel/internal/lane"
+	"github.com/evenkeel/evenkeel/internal/producer/health"
 )
 
 const (
@@ -82,7 +82,7 @@ func (p *Producer) tick(last time.Time, interval time.Duration) (now time.Time, 
 	busy, calm := false, true
 	for _, l := range p.lanes { // after all verdicts, so that nothing moves to a lane that stalls in this tick
 		p.tend(l, now)
-		busy = busy || l.hasWork() || l.health.State() != lane.Healthy || l.broker == nil
+		busy = busy || l.hasWork() || l.health.State() != health.Healthy || l.broker == nil
 		calm = calm && l.isCalm()
 	}
 	p.dispatch(now)
@@ -101,7 +101,7 @@ func (p *Producer) tick(last time.Time, interval time.Duration) (now time.Time, 
 
 // isCalm reports whether no verdict, backoff or save can fall due within the longest tick.
 func (l *laneQueue) isCalm() bool {
-	return l.silence+longestTick < lane.MinPatience && l.stuckSince.IsZero() && l.health.State() == lane.Healthy && !l.spilled()
+	return l.silence+longestTick < health.MinPatience && l.stuckSince.IsZero() && l.health.State() == health.Healthy && !l.spilled()
 }
 
 func (p *Producer) quiet(k *link, now time.Time) time.Duration {
@@ -140,12 +140,12 @@ func (p *Producer) compareBrokers(now time.Time) {
 			if b.takes == leadsNothing {
 				b.takes = idle
 			}
-			if l.health.State() != lane.Stalled && (len(l.front) > 0 || l.silence > 0) {
+			if l.health.State() != health.Stalled && (len(l.front) > 0 || l.silence > 0) {
 				b.takes = min(b.takes, l.silence)
 			}
 		}
 	}
-	peers := make(lane.Peers, 0, len(p.brokers))
+	peers := make(health.Peers, 0, len(p.brokers))
 	for _, b := range p.brokers {
 		if b.takes == idle {
 			b.takes = 0
@@ -162,7 +162,7 @@ func (p *Producer) compareBrokers(now time.Time) {
 }
 
 func (p *Producer) judge(l *laneQueue, elapsed time.Duration, now time.Time) {
-	sample := lane.Sample{Elapsed: elapsed, Silence: l.silence, Patience: lane.MinPatience, Failing: p.fault(l) != nil}
+	sample := health.Sample{Elapsed: elapsed, Silence: l.silence, Patience: health.MinPatience, Failing: p.fault(l) != nil}
 	var usual time.Duration
 	if l.broker != nil {
 		sample.Patience, usual = l.broker.patience, time.Duration(l.broker.pace)
@@ -171,15 +171,15 @@ func (p *Producer) judge(l *laneQueue, elapsed time.Duration, now time.Time) {
 	l.health.Observe(now, sample)
 	switch l.health.State() {
 	case before:
-	case lane.Stalled:
+	case health.Stalled:
 		l.stallCause = p.trouble(l)
 		p.totals.Stalls++
 		p.logLane(l, levelWarn, "partition stalled", "cause", l.stallCause)
 		p.announce()
-	case lane.Healthy:
+	case health.Healthy:
 		p.logLane(l, levelInfo, "partition recovered")
 	}
-	overdue := l.health.State() == lane.Stalled || l.silence >= lane.Patience(usual)
+	overdue := l.health.State() == health.Stalled || l.silence >= health.Patience(usual)
 	if overdue && !l.overdue {
 		p.announce()
 	}
@@ -192,8 +192,8 @@ func (p *Producer) judge(l *laneQueue, elapsed time.Duration, now time.Time) {
 
 // noteMoving takes a good reply as a sign of the lane's health.
 func (p *Producer) noteMoving(l *laneQueue, latency time.Duration, now time.Time) {
-	if l.health.State() == lane.Stalled && l.broker != nil {
-		if l.health.Answered(now, latency, l.broker.patience); l.health.State() != lane.Stalled {
+	if l.health.State() == health.Stalled && l.broker != nil {
+		if l.health.Answered(now, latency, l.broker.patience); l.health.State() != health.Stalled {
 			p.logLane(l, levelInfo, "partition is moving again")
 		}
 	}
@@ -201,7 +201,7 @@ func (p *Producer) noteMoving(l *laneQueue, latency time.Duration, now time.Time
 
 // reweigh tells the budget and the router how much the lane should get.
 func (p *Producer) reweigh(l *laneQueue, now time.Time) {
-	if l.broker == nil || l.health.State() == lane.Stalled {
+	if l.broker == nil || l.health.State() == health.Stalled {
 		l.account.Join(&p.stuck)
 	} else {
 		l.account.Join(&l.broker.memory)
@@ -229,7 +229,7 @@ func (p *Producer) tend(l *laneQueue, now time.Time) {
 	if !l.followLeader() && p.quiet(l.link, now) >= quietThreshold {
 		p.resetLink(l.link, errWithdrawn, now) // the old leader may never answer
 	}
-	if l.health.State() == lane.Stalled {
+	if l.health.State() == health.Stalled {
 		if p.config.OnStall == StallReroute && l.topic.available > 0 && len(l.front) > 0 &&
 			now.Sub(l.front[0].opened) >= min(longestDivert, p.config.DeliveryTimeout/2) {
 			p.divert(l, now)

@@ -18,7 +18,7 @@ import (
 
 	"github.com/evenkeel/evenkeel"
 	"github.com/evenkeel/evenkeel/internal/input"
-	"github.com/evenkeel/evenkeel/internal/kafkatest"
+	"github.com/evenkeel/evenkeel/internal/testing/kafkatest"
 	"github.com/evenkeel/evenkeel/route"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel"
-	"github.com/evenkeel/evenkeel/internal/kafkatest"
 	"github.com/evenkeel/evenkeel/internal/logcheck"
+	"github.com/evenkeel/evenkeel/internal/testing/kafkatest"
 )
 
 func openRealReleases(tb testing.TB, cluster *kafkatest.Cluster, topic string) *evenkeel.Releases {

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel/bench/internal/job"
-	"github.com/evenkeel/evenkeel/internal/kafkatest"
+	"github.com/evenkeel/evenkeel/internal/testing/kafkatest"
 )
 
 // bench is the cluster, the workers, and the state of the row being run.

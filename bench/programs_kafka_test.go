@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/evenkeel/evenkeel/internal/kafkatest"
+	"github.com/evenkeel/evenkeel/internal/testing/kafkatest"
 )
 
 // No other check compiles the Java workers or the cgo one.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/evenkeel/evenkeel/internal/kafkatest"
+	"github.com/evenkeel/evenkeel/internal/testing/kafkatest"
 	"github.com/evenkeel/evenkeel/keeltest"
 	"github.com/evenkeel/evenkeel/route"
 )

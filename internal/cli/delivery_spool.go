@@ -11,7 +11,7 @@ import (
 
 	"github.com/evenkeel/evenkeel"
 	"github.com/evenkeel/evenkeel/internal/cluster"
-	"github.com/evenkeel/evenkeel/internal/spool"
+	"github.com/evenkeel/evenkeel/internal/producer/spool"
 )
 
 // openWithDefaultSpool gives the producer a numbered directory that belongs to

@@ -15,8 +15,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/evenkeel/evenkeel/internal/kafkatest"
 	"github.com/evenkeel/evenkeel/internal/logcheck"
+	"github.com/evenkeel/evenkeel/internal/testing/kafkatest"
 	"github.com/evenkeel/evenkeel/keeltest"
 )
 

@@ -18,8 +18,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/evenkeel/evenkeel/internal/kafkatest"
-	"github.com/evenkeel/evenkeel/internal/testcert"
+	"github.com/evenkeel/evenkeel/internal/testing/kafkatest"
+	"github.com/evenkeel/evenkeel/internal/testing/testcert"
 )
 
 const (

@@ -20,7 +20,7 @@ import (
 
 	"github.com/evenkeel/evenkeel"
 	"github.com/evenkeel/evenkeel/internal/logcheck"
-	"github.com/evenkeel/evenkeel/internal/testcert"
+	"github.com/evenkeel/evenkeel/internal/testing/testcert"
 )
 
 func (k *securedKafka) withCertificate(t *testing.T, me testcert.Party) string {

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/evenkeel/evenkeel"
-	"github.com/evenkeel/evenkeel/internal/spool"
+	"github.com/evenkeel/evenkeel/internal/producer/spool"
 )
 
 func newSpoolCommand() *cobra.Command {

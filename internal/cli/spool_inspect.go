@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/evenkeel/evenkeel"
-	"github.com/evenkeel/evenkeel/internal/spool"
+	"github.com/evenkeel/evenkeel/internal/producer/spool"
 )
 
 type spoolReport struct {

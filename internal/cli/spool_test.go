@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/logcheck"
-	"github.com/evenkeel/evenkeel/internal/spool"
+	"github.com/evenkeel/evenkeel/internal/producer/spool"
 )
 
 // producing is a produce process whose one partition has lost its leader after record 0.

@@ -15,7 +15,7 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
-	"github.com/evenkeel/evenkeel/internal/testcert"
+	"github.com/evenkeel/evenkeel/internal/testing/testcert"
 	"github.com/evenkeel/evenkeel/keeltest"
 )
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/evenkeel/evenkeel/internal/outcome"
 	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
@@ -18,9 +19,6 @@ const (
 	TopicGrace = 3 * time.Second
 	findRetry  = 150 * time.Millisecond
 )
-
-// ErrUnknownTopic means that the cluster has no topic of that name.
-var ErrUnknownTopic = errors.New("no such topic")
 
 // Found is all that is needed to start sending to a topic.
 type Found struct {
@@ -74,7 +72,7 @@ func TopicError(name string, err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
-		return fmt.Errorf("%w: %q", ErrUnknownTopic, name)
+		return fmt.Errorf("%w: %q", outcome.ErrUnknownTopic, name)
 	default:
 		return fmt.Errorf("topic %q: %w", name, err)
 	}

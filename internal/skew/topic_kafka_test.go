@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/evenkeel/evenkeel/internal/kafkatest"
+	"github.com/evenkeel/evenkeel/internal/testing/kafkatest"
 )
 
 // Only real Kafka ends partitions with commit markers, holds back batches that

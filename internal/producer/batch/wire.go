@@ -1,0 +1,161 @@
+package batch
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Offsets into a batch's header.
+const (
+	atLength      = 8
+	atLeaderEpoch = 12
+	atMagic       = 16
+	atCRC         = 17
+	atAttributes  = 21
+	atLastDelta   = 23
+	atBaseTime    = 27
+	atNewestTime  = 35
+	atProducerID  = 43
+	atEpoch       = 51
+	atSequence    = 53
+	atCount       = 57
+	headerSize    = 61
+)
+
+var (
+	castagnoli   = crc32.MakeTable(crc32.Castagnoli)
+	decompressor = kgo.DefaultDecompressor()
+	scratch      = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+)
+
+// Stamp is what lets a broker recognise a batch that it already has.
+type Stamp struct {
+	ProducerID int64
+	Epoch      int16
+	Sequence   int32
+}
+
+// NoStamp marks a batch that is sent without idempotence.
+var NoStamp = Stamp{ProducerID: -1, Epoch: -1, Sequence: -1}
+
+// Handover lets a later process resend batches in doubt without storing them twice.
+type Handover struct {
+	First   Stamp
+	Records []int32 // the size of each batch, from the head of the queue
+}
+
+// Compress packs the records in place, if that makes them smaller. Only the
+// first call does anything, and no record may be added after it.
+func (b *Batch) Compress(compressor kgo.Compressor) {
+	if b.sealed {
+		return
+	}
+	b.sealed = true
+	out := scratch.Get().(*bytes.Buffer)
+	defer scratch.Put(out)
+	out.Reset()
+	records := b.buf[headerSize:b.size]
+	if packed, codec := compressor.Compress(out, records); codec > kgo.CodecNone && len(packed) < len(records) {
+		b.saved, b.codec = len(records)-copy(records, packed), int8(codec)
+	}
+}
+
+// Stamped returns the batch as it goes on the wire. The same stamp gives the same bytes.
+func (b *Batch) Stamped(stamp Stamp) []byte {
+	wire := b.buf[:b.size-b.saved]
+	b.finish(wire, b.codec, stamp)
+	return wire
+}
+
+func (b *Batch) unseal() {
+	if b.codec != 0 {
+		copy(b.buf[headerSize:], b.plainRecords())
+	}
+	b.sealed, b.saved, b.codec = false, 0, 0
+}
+
+func (b *Batch) plainRecords() []byte {
+	if b.codec == 0 {
+		return b.buf[headerSize:b.size]
+	}
+	records, err := decompressor.Decompress(b.buf[headerSize:b.size-b.saved], kgo.CompressionCodecType(b.codec))
+	if err != nil {
+		panic(fmt.Sprintf("evenkeel: a batch compressed in this process does not decompress: %v", err))
+	}
+	return records
+}
+
+// finish fills in the header of wire, which holds this batch's records.
+func (b *Batch) finish(wire []byte, codec int8, stamp Stamp) {
+	order := binary.BigEndian
+	order.PutUint64(wire, 0)
+	order.PutUint32(wire[atLength:], uint32(len(wire)-atLeaderEpoch))
+	order.PutUint32(wire[atLeaderEpoch:], ^uint32(0))
+	wire[atMagic] = 2
+	order.PutUint16(wire[atAttributes:], uint16(codec))
+	order.PutUint32(wire[atLastDelta:], uint32(b.count-1))
+	order.PutUint64(wire[atBaseTime:], uint64(b.base))
+	order.PutUint64(wire[atNewestTime:], uint64(b.newest))
+	order.PutUint64(wire[atProducerID:], uint64(stamp.ProducerID))
+	order.PutUint16(wire[atEpoch:], uint16(stamp.Epoch))
+	order.PutUint32(wire[atSequence:], uint32(stamp.Sequence))
+	order.PutUint32(wire[atCount:], uint32(b.count))
+	order.PutUint32(wire[atCRC:], checksum(wire))
+}
+
+// checksum fetches one step ahead, which halves its time for a batch that has
+// left the cache. A step is a whole block of hash/crc32's fastest loop.
+func checksum(wire []byte) (sum uint32) {
+	const step = 4032
+	for from, to := atAttributes, cacheLine; from < len(wire); from, to = to, to+step {
+		to = min(to, len(wire))
+		prefetch(wire[to:min(to+step, len(wire))])
+		sum = crc32.Update(sum, castagnoli, wire[from:to])
+	}
+	return sum
+}
+
+// AppendPlain appends the batch to dst, uncompressed and without a stamp.
+func (b *Batch) AppendPlain(dst []byte) []byte {
+	start := len(dst)
+	dst = append(append(dst, make([]byte, headerSize)...), b.plainRecords()...)
+	b.finish(dst[start:], 0, NoStamp)
+	return dst
+}
+
+// Plain is what AppendPlain wrote.
+type Plain []byte
+
+// Count is the number of records.
+func (p Plain) Count() int { return int(binary.BigEndian.Uint32(p[atCount:])) }
+
+// Base is the time of the first record that the batch was given, in Unix milliseconds.
+func (p Plain) Base() int64 { return int64(binary.BigEndian.Uint64(p[atBaseTime:])) }
+
+// Space is the buffer that Load needs.
+func (p Plain) Space() int { return len(p) + p.Count() }
+
+// SpaceWithAll is the most buffer needed once Absorb has added p's records.
+func (b *Batch) SpaceWithAll(p Plain) int { return b.Space() + len(p) + p.Count()*maxFraming }
+
+// Absorb appends p's records as Fixed ones.
+func (b *Batch) Absorb(p Plain) {
+	for rest, base := []byte(p[headerSize:]), p.Base(); len(rest) > 0; {
+		var delta int64
+		var body []byte
+		delta, body, rest = cutRecord(rest)
+		b.appendEncoded(base+delta, Fixed, body)
+	}
+}
+
+// Load copies the batch into buf. Its records are Fixed.
+func (p Plain) Load(buf []byte) Batch {
+	b := Batch{buf: buf, size: copy(buf, p), count: p.Count(), base: p.Base()}
+	b.newest = int64(binary.BigEndian.Uint64(p[atNewestTime:]))
+	return b
+}
