@@ -3,15 +3,8 @@ package evenkeel
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
-	"sync"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/evenkeel/evenkeel/internal/cluster"
-	"github.com/evenkeel/evenkeel/internal/producer/batch"
-	"github.com/evenkeel/evenkeel/internal/producer/health"
+	"github.com/evenkeel/evenkeel/internal/producer"
 )
 
 // Producer sends records to Kafka. It is safe for use by many goroutines.
@@ -19,51 +12,7 @@ import (
 // Each record that Send accepts ends as exactly one of acknowledged, spooled,
 // not written or unknown. Close it to learn that the last ones arrived.
 type Producer struct {
-	config     ProducerConfig
-	compressor kgo.Compressor
-	control    *cluster.Control
-	disk       *spooler // nil without a spool
-
-	ctx      context.Context // of the workers; ends when sending stops
-	cancel   context.CancelFunc
-	workers  sync.WaitGroup
-	stopOnce sync.Once
-	done     chan struct{} // closed when every record has its outcome
-
-	wakeWatch, wakeRefresh, wakeReport signal
-	couriers                           chan *request // the idle ones receive from it
-
-	// mu guards all below, and every topic, lane and link. One lock keeps
-	// budgets, health and moves between lanes consistent, and costs Send less
-	// than two would. Compression, I/O, logging and callbacks run outside it.
-	mu      sync.Mutex
-	changed chan struct{} // closed when room, health or an outcome changes; nil if nobody waits
-	recent  *topic        // the last one sent to
-	clock   recordClock
-	topics  map[string]*topic
-	lanes   []*laneQueue
-	brokers map[int32]*broker
-	touched []*link // have been offered a batch since the last dispatch
-	hurried int     // Send calls that wait for memory
-	budget  health.Budget
-	stuck   health.Group // of the stalled lanes, whose memory must not count against their brokers' others
-	pool    batch.Pool
-	random  *rand.Rand
-	ids     idQueue
-	reports reportQueue
-	totals  Stats
-
-	watching   bool
-	resumedAt  time.Time // when this process last woke from a pause
-	progressAt time.Time // of the latest acknowledgement
-
-	generation int         // Flush waits for the batches of its own and earlier ones
-	unsettled  map[int]int // batches by generation
-	flushed    failureTally
-	failures   failureTally
-
-	refusal error // why Send accepts nothing more
-	stopped bool  // nothing more goes to a broker
+	engine *producer.Producer
 }
 
 // NewProducer checks the config, reaches the cluster and opens the spool, if
@@ -73,82 +22,55 @@ func NewProducer(ctx context.Context, config ProducerConfig) (*Producer, error) 
 	if err := config.validate(); err != nil {
 		return nil, fmt.Errorf("invalid producer config: %w", err)
 	}
-	compressor, err := config.Compression.compressor()
+	engineConfig, err := config.forEngine()
 	if err != nil {
 		return nil, err
 	}
-	p := &Producer{
-		config:      config,
-		compressor:  compressor,
-		control:     cluster.NewControl(cluster.Connection(config.Connection), config.Brokers),
-		done:        make(chan struct{}),
-		wakeWatch:   newSignal(),
-		wakeRefresh: newSignal(),
-		wakeReport:  newSignal(),
-		couriers:    make(chan *request),
-		topics:      map[string]*topic{},
-		brokers:     map[int32]*broker{},
-		budget:      health.Budget{Limit: config.MemoryBytes},
-		pool:        batch.Pool{MaxIdle: config.MemoryBytes / 2},
-		random:      rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
-		unsettled:   map[int]int{},
-	}
-	metadata, err := p.control.Metadata(ctx)
-	if err == nil && config.SpoolDir != "" {
-		err = p.openSpool(metadata.ClusterID)
-	}
+	engine, err := producer.New(ctx, engineConfig)
 	if err != nil {
-		p.control.Close()
 		return nil, err
 	}
-	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	go p.report()
-	p.workers.Go(p.watch)
-	p.workers.Go(p.refresh)
-	if config.FollowLag != "" {
-		p.workers.Go(p.followLag)
-	}
-	if p.disk != nil {
-		p.workers.Go(p.runSpool)
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.claimSpooledTopics()
-	}
-	return p, nil
+	return &Producer{engine: engine}, nil
 }
 
-// await releases the lock until something changes or ctx ends.
-func (p *Producer) await(ctx context.Context) error {
-	if p.changed == nil {
-		p.changed = make(chan struct{})
-	}
-	changed := p.changed
-	p.mu.Unlock()
-	defer p.mu.Lock()
-	select {
-	case <-changed:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+// Send accepts a record and returns without waiting for Kafka. It copies the
+// record, so the caller may reuse its slices at once.
+//
+// It blocks, until ctx ends at most, on a topic's first record and while the
+// record's partition is full but moving. Any error is an [ErrNotWritten].
+func (p *Producer) Send(ctx context.Context, r Record) error {
+	var record producer.Record
+	r.copyTo(&record)
+	return p.engine.Send(ctx, &record)
 }
 
-// announce wakes everyone in await.
-func (p *Producer) announce() {
-	if p.changed != nil {
-		close(p.changed)
-		p.changed = nil
-	}
+// SendSync sends a record and waits for its acknowledgement. Its error is an
+// [ErrNotWritten], an [ErrUnknown] or [ErrSpooled]. If ctx ends while the record
+// is on its way, that is unknown: delivery goes on.
+func (p *Producer) SendSync(ctx context.Context, r Record) (Position, error) {
+	var record producer.Record
+	r.copyTo(&record)
+	at, err := p.engine.SendSync(ctx, &record)
+	return Position(at), err
 }
 
-// signal wakes one worker, however often it is raised in the meantime.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
+// Partitions returns how many partitions a topic has, or the error that Send
+// would give for any of its records. Calling it first spares Send the look-up.
+func (p *Producer) Partitions(ctx context.Context, topic string) (int32, error) {
+	return p.engine.Partitions(ctx, topic)
 }
+
+// Flush sends at once what has been accepted so far, and waits until each of
+// those records is acknowledged, spooled or failed, and its callback has run.
+// It returns an error if any record has failed since the previous Flush
+// returned, whichever goroutine sent it.
+func (p *Producer) Flush(ctx context.Context) error { return p.engine.Flush(ctx) }
+
+// Close refuses new records and delivers the rest, those in the spool too,
+// until ctx ends. What is left then goes to the spool, or fails. With a spool,
+// it stops sending a little before ctx's deadline so as to meet it. It
+// always waits for the callbacks, so slow ones can make it late.
+//
+// It returns an error if any record that this producer accepted was neither
+// acknowledged nor spooled. [Producer.Stats] gives the final counts.
+func (p *Producer) Close(ctx context.Context) error { return p.engine.Close(ctx) }

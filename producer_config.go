@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/evenkeel/evenkeel/internal/cluster"
+	"github.com/evenkeel/evenkeel/internal/producer"
 	"github.com/evenkeel/evenkeel/route"
 )
 
@@ -144,11 +146,7 @@ const (
 	StallSpool
 )
 
-const (
-	mebibyte = 1 << 20
-	// largestBatch keeps a request under a broker's socket.request.max.bytes, 100 MiB by default.
-	largestBatch = 96 * mebibyte
-)
+const mebibyte, longestName = 1 << 20, producer.LongestName
 
 func (c ProducerConfig) withDefaults() ProducerConfig {
 	if c.OnStall == StallDefault {
@@ -186,12 +184,12 @@ func (c ProducerConfig) validate() error {
 	check(c.SpoolDir == "" || c.Acks != AcksNone, "a spool needs acknowledgements to know what is delivered, but Acks is AcksNone")
 	check(c.SpoolBytes >= mebibyte, "SpoolBytes is %d: the least is %d", c.SpoolBytes, mebibyte)
 	check(c.MemoryBytes >= mebibyte, "MemoryBytes is %d: the least is %d", c.MemoryBytes, mebibyte)
-	check(c.BatchBytes > 0 && c.BatchBytes <= largestBatch, "BatchBytes is %d: it must be from 1 to %d", c.BatchBytes, largestBatch)
-	check(c.MaxRecordBytes == 0 || c.MaxRecordBytes > 0 && c.MaxRecordBytes <= c.largestRecord(),
-		"MaxRecordBytes is %d: it must be from 1 to %d (a quarter of MemoryBytes, and at most 96 MiB)", c.MaxRecordBytes, c.largestRecord())
+	check(c.BatchBytes > 0 && c.BatchBytes <= producer.LargestBatch, "BatchBytes is %d: it must be from 1 to %d", c.BatchBytes, producer.LargestBatch)
+	check(c.MaxRecordBytes == 0 || c.MaxRecordBytes > 0 && c.MaxRecordBytes <= producer.LargestRecord(c.MemoryBytes),
+		"MaxRecordBytes is %d: it must be from 1 to %d (a quarter of MemoryBytes, and at most 96 MiB)", c.MaxRecordBytes, producer.LargestRecord(c.MemoryBytes))
 	check(c.DeliveryTimeout > c.Linger, "DeliveryTimeout is %v: it must be longer than Linger, %v", c.DeliveryTimeout, c.Linger)
 	check(c.RequestTimeout >= 2*time.Second, "RequestTimeout is %v: the least is 2s", c.RequestTimeout)
-	check(c.MetadataInterval >= refreshGap, "MetadataInterval is %v: the least is %v", c.MetadataInterval, refreshGap)
+	check(c.MetadataInterval >= producer.RefreshGap, "MetadataInterval is %v: the least is %v", c.MetadataInterval, producer.RefreshGap)
 	check(c.FollowLag == "" || c.Routing.Strategy == route.ByKey || len(c.TopicRouting) > 0,
 		"FollowLag steers spreading, which strategy %v does not use", c.Routing.Strategy)
 	err := c.Routing.Validate()
@@ -203,11 +201,21 @@ func (c ProducerConfig) validate() error {
 	return errors.Join(problems...)
 }
 
-func (c ProducerConfig) largestRecord() int { return min(c.MemoryBytes/4, largestBatch) }
-
-func (c ProducerConfig) routing(topic string) route.Config {
-	if routing, ok := c.TopicRouting[topic]; ok {
-		return routing
-	}
-	return c.Routing
+// forEngine converts a config that has its defaults and is valid.
+func (c ProducerConfig) forEngine() (producer.Config, error) {
+	compressor, err := c.Compression.compressor()
+	return producer.Config{
+		Brokers: c.Brokers, Connection: cluster.Connection(c.Connection),
+		Routing: c.Routing, TopicRouting: c.TopicRouting, FollowLag: c.FollowLag,
+		OnStall: producer.StallPolicy(c.OnStall), SpoolDir: c.SpoolDir, SpoolBytes: c.SpoolBytes,
+		OnFailure: engineCallback(c.OnFailure), OnSuccess: engineCallback(c.OnSuccess),
+		Acks:       [...]int16{AcksAll: producer.AcksAll, AcksLeader: producer.AcksLeader, AcksNone: producer.AcksNone}[c.Acks],
+		Compressor: compressor, Zstd: c.Compression == CompressionZstd,
+		Linger: c.Linger, BatchBytes: c.BatchBytes, MaxRecordBytes: c.MaxRecordBytes, MemoryBytes: c.MemoryBytes,
+		DeliveryTimeout: c.DeliveryTimeout, RequestTimeout: c.RequestTimeout, MetadataInterval: c.MetadataInterval,
+		Logger: c.Logger,
+		Stalled: func(topic string, partition, broker int32, cause error) error {
+			return &StalledError{Topic: topic, Partition: partition, Broker: broker, Cause: cause}
+		},
+	}, err
 }

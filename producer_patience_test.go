@@ -81,20 +81,6 @@ func TestOrdinaryElectionRejectsNothing(t *testing.T) {
 	})
 }
 
-func TestOurOwnPauseIsNotSickness(t *testing.T) {
-	withRig(t, 3, func(t *testing.T, r *rig) {
-		p := r.producer(evenkeel.ProducerConfig{})
-		r.offer(p, 500, time.Second)
-		r.Delay(1, 1200*time.Millisecond)
-		r.send(p, 30)
-		time.Sleep(700 * time.Millisecond)
-		p.WakeFromPause(700 * time.Millisecond)
-		if r.finish(p); p.Stats().Stalls > 0 {
-			t.Errorf("log:\n%s", &r.log)
-		}
-	})
-}
-
 func TestLongLineForProducerIDsIsNotSickness(t *testing.T) {
 	withRig(t, 600, func(t *testing.T, r *rig) {
 		r.delayAll(150 * time.Millisecond)

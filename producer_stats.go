@@ -1,12 +1,5 @@
 package evenkeel
 
-import (
-	"cmp"
-	"slices"
-
-	"github.com/evenkeel/evenkeel/internal/producer/health"
-)
-
 // Stats is a snapshot of a producer. Counts are of records, since it started:
 //
 //	Accepted + Recovered = Acknowledged + Spooled + NotWritten + Unknown + Pending
@@ -52,42 +45,16 @@ type PartitionStats struct {
 
 // Stats returns a snapshot. It may be called after Close, for the final counts.
 func (p *Producer) Stats() Stats {
-	p.mu.Lock()
-	s := p.totals
-	s.NotWritten, s.Unknown, s.MemoryBytes = p.failures.notWritten, p.failures.unknown, p.budget.Used()
-	s.Partitions = make([]PartitionStats, len(p.lanes))
-	for i, l := range p.lanes {
-		s.Partitions[i] = l.stats()
-		s.Spooled += s.Partitions[i].Spooled
-		s.Pending += s.Partitions[i].Pending
+	s := p.engine.Stats()
+	partitions := make([]PartitionStats, len(s.Partitions))
+	for i, partition := range s.Partitions {
+		partitions[i] = PartitionStats(partition)
 	}
-	if p.disk != nil {
-		s.SpoolBytes = p.disk.spool.Used()
-		for id, u := range p.disk.unclaimed {
-			s.Spooled += u.records
-			if t := p.topics[id.Topic]; t != nil && t.lanes != nil && t.id != id.TopicID {
-				s.Stranded += u.records
-			}
-		}
+	return Stats{
+		Accepted: s.Accepted, Recovered: s.Recovered,
+		Acknowledged: s.Acknowledged, Spooled: s.Spooled, NotWritten: s.NotWritten, Unknown: s.Unknown, Pending: s.Pending,
+		Rejected: s.Rejected, Moved: s.Moved, Stranded: s.Stranded,
+		Stalls: s.Stalls, SpoolDamage: s.SpoolDamage, MemoryBytes: s.MemoryBytes, SpoolBytes: s.SpoolBytes,
+		Partitions: partitions,
 	}
-	p.mu.Unlock()
-	slices.SortStableFunc(s.Partitions, func(a, b PartitionStats) int { return cmp.Compare(a.Topic, b.Topic) })
-	return s
-}
-
-func (l *laneQueue) stats() PartitionStats {
-	s := PartitionStats{
-		Topic: l.topic.name, Partition: l.partition, Leader: l.state.Leader,
-		Acknowledged: l.acknowledged, AcknowledgedBytes: l.acknowledgedBytes,
-		Spooled: l.disk.records, MemoryBytes: l.account.Used(),
-	}
-	for _, q := range l.inMemory() {
-		if q.saved != onDisk {
-			s.Pending += int64(q.Count())
-		}
-	}
-	if l.health.State() == health.Stalled {
-		s.Stalled = l.stallCause
-	}
-	return s
 }

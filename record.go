@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/evenkeel/evenkeel/internal/producer"
 	"github.com/evenkeel/evenkeel/route"
 )
 
@@ -32,14 +33,16 @@ type Record struct {
 	Partition Target
 }
 
-// Target is an explicit partition. The zero value leaves the choice to routing.
-type Target struct {
-	partition int32
-	set       bool
+func (r *Record) copyTo(to *producer.Record) {
+	to.Topic, to.Key, to.Value, to.Headers, to.Time = r.Topic, r.Key, r.Value, r.Headers, r.Time
+	to.Target = r.Partition.target
 }
 
+// Target is an explicit partition. The zero value leaves the choice to routing.
+type Target struct{ target producer.Target }
+
 // To names the partition for a record, which is then never moved.
-func To(partition int32) Target { return Target{partition: partition, set: true} }
+func To(partition int32) Target { return Target{producer.Target{Partition: partition, Set: true}} }
 
 // Position says where a record is stored.
 type Position struct {
@@ -48,4 +51,30 @@ type Position struct {
 	// Offset is -1 when the broker did not say: with [AcksNone], or when it
 	// only confirmed that it already had the record.
 	Offset int64
+}
+
+// Result is the outcome of one accepted record.
+type Result struct {
+	// Record is a copy, which the callback may keep or send again. A record
+	// that moved has its [MovedHeader].
+	Record   Record
+	Position Position // Offset is -1 after a failure
+
+	// Err is nil, an [ErrNotWritten] or an [ErrUnknown].
+	Err error
+}
+
+// engineCallback returns nil for nil, since the engine spares itself the work then.
+func engineCallback(callback func(Result)) func(producer.Result) {
+	if callback == nil {
+		return nil
+	}
+	return func(result producer.Result) {
+		r := &result.Record
+		callback(Result{
+			Record:   Record{Topic: r.Topic, Key: r.Key, Value: r.Value, Headers: r.AllHeaders(), Time: r.Time},
+			Position: Position(result.Position),
+			Err:      result.Err,
+		})
+	}
 }

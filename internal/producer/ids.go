@@ -1,4 +1,4 @@
-package evenkeel
+package producer
 
 import (
 	"errors"
@@ -22,65 +22,68 @@ const (
 // also suits servers that keep one epoch for an id, as plain kfake does.
 // Thousands cannot: a busy broker takes seconds to give out so many.
 type idQueue struct {
-	waiting  []*laneQueue
+	*core
+	links *linkSet
+
+	waiting  []*lane
 	fetchers int
 	err      error     // of the latest attempt
 	servedAt time.Time // or when the line formed: one that moves, however long, is no stall
 }
 
-func (p *Producer) requestID(l *laneQueue, now time.Time) {
+func (iq *idQueue) requestLocked(l *lane, now time.Time) {
 	if l.wantsID {
 		return
 	}
-	l.wantsID, p.ids.waiting = true, append(p.ids.waiting, l)
-	if len(p.ids.waiting) == 1 {
-		p.ids.servedAt = now
+	l.wantsID, iq.waiting = true, append(iq.waiting, l)
+	if len(iq.waiting) == 1 {
+		iq.servedAt = now
 	}
-	if p.ids.fetchers < min(idFetchers, len(p.ids.waiting)) {
-		p.ids.fetchers++
-		p.workers.Go(p.fetchIDs)
+	if iq.fetchers < min(idFetchers, len(iq.waiting)) {
+		iq.fetchers++
+		iq.workers.Go(iq.fetch)
 	}
 }
 
-func (p *Producer) fetchIDs() {
+func (iq *idQueue) fetch() {
 	for {
-		id, epoch, err := p.control.ProducerID(p.ctx)
-		if !p.giveID(id, epoch, err) || err != nil && !sleep.Within(p.ctx, idRetry) {
+		id, epoch, err := iq.control.ProducerID(iq.ctx)
+		if !iq.give(id, epoch, err) || err != nil && !sleep.Within(iq.ctx, idRetry) {
 			return
 		}
 	}
 }
 
-// giveID takes a fetcher's result, and reports whether it is still needed.
-func (p *Producer) giveID(id int64, epoch int16, err error) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.stopped {
+// give takes a fetcher's result, and reports whether it is still needed.
+func (iq *idQueue) give(id int64, epoch int16, err error) bool {
+	iq.mu.Lock()
+	defer iq.mu.Unlock()
+	if iq.stopped {
 		return false
 	}
-	if p.ids.err = err; err == nil {
-		p.serveLine(id, epoch)
+	if iq.err = err; err == nil {
+		iq.serveLineLocked(id, epoch)
 	} else if errors.Is(err, kerr.ClusterAuthorizationFailed) || errors.Is(err, kerr.UnsupportedVersion) {
-		p.halt(err)
+		iq.haltLocked(err)
 	}
-	if p.ids.fetchers > len(p.ids.waiting) {
-		p.ids.fetchers--
+	if iq.fetchers > len(iq.waiting) {
+		iq.fetchers--
 		return false
 	}
 	return true
 }
 
-// serveLine hands a new id to the lane that has waited longest, or to a whole long line.
-func (p *Producer) serveLine(id int64, epoch int16) {
-	served, now := p.ids.waiting, time.Now()
+// serveLineLocked hands a new id to the lane that has waited longest, or to a whole long line.
+func (iq *idQueue) serveLineLocked(id int64, epoch int16) {
+	served, now := iq.waiting, time.Now()
 	if len(served) <= idFetchers {
 		served = served[:min(len(served), 1)]
 	}
-	p.ids.waiting, p.ids.servedAt = p.ids.waiting[len(served):], now
+	iq.waiting, iq.servedAt = iq.waiting[len(served):], now
 	for _, l := range served {
 		l.wantsID = false
 		l.window.SetID(id, epoch)
-		p.offer(l, now)
+		iq.links.offerLocked(l, now)
 	}
-	p.dispatch(now)
+	iq.links.dispatchLocked(now)
 }

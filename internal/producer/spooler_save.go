@@ -1,12 +1,14 @@
-package evenkeel
+package producer
 
 import (
 	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/evenkeel/evenkeel/internal/outcome"
 	"github.com/evenkeel/evenkeel/internal/producer/batch"
 	"github.com/evenkeel/evenkeel/internal/producer/spool"
 )
@@ -20,29 +22,29 @@ const (
 
 // saveJob is one lane's part of a round.
 type saveJob struct {
-	lane   *laneQueue
+	lane   *lane
 	held   int       // the first frames are of batches that stay in the front, as they have a stamp
 	spill  []*queued // the rest, from the start of the tail, leave memory
 	frames []batch.Plain
 	err    error
 }
 
-func (p *Producer) shouldSave(l *laneQueue, now time.Time) bool {
+func (s *spooler) shouldSaveLocked(l *lane, now time.Time) bool {
 	unsaved := len(l.tail) > 0 || len(l.front) > 0 && l.front[len(l.front)-1].saved == inMemory
-	if p.stopped {
+	if s.stopped {
 		return unsaved && l.disk.err == nil
 	}
 	return unsaved && l.wantsDisk() && (l.disk.pressed || now.Sub(l.disk.savedAt) >= saveInterval)
 }
 
 // save writes one round of batches to disk, and reports whether there were any.
-func (p *Producer) save() bool {
-	jobs := p.planSaves()
+func (s *spooler) save() bool {
+	jobs := s.planSaves()
 	var group errgroup.Group
 	group.SetLimit(savers)
 	for _, job := range jobs {
 		for _, q := range job.spill { // nothing else touches a tail that is being written
-			job.frames = append(job.frames, p.disk.copyOf(q))
+			job.frames = append(job.frames, s.copyOf(q))
 		}
 		group.Go(func() error {
 			job.err = job.lane.disk.queue.Append(job.frames, job.held)
@@ -51,13 +53,13 @@ func (p *Producer) save() bool {
 	}
 	_ = group.Wait()
 
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	now := time.Now()
 	for _, job := range jobs {
-		p.commitSave(job, now)
+		s.commitSaveLocked(job, now)
 	}
-	p.dispatch(now)
+	s.links.dispatchLocked(now)
 	return len(jobs) > 0
 }
 
@@ -74,19 +76,19 @@ func (s *spooler) copyOf(q *queued) batch.Plain {
 // allowance is what a round may still write.
 type allowance struct{ round, disk int64 }
 
-func (p *Producer) planSaves() (jobs []*saveJob) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	now, left := time.Now(), allowance{round: roundBytes, disk: p.disk.spool.Room()}
-	p.disk.saving = p.disk.saving[:0]
-	for range p.lanes {
+func (s *spooler) planSaves() (jobs []*saveJob) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, left := time.Now(), allowance{round: roundBytes, disk: s.spool.Room()}
+	s.saving = s.saving[:0]
+	for range s.lanes.all {
 		if left.round <= 0 {
-			p.disk.wake.raise()
+			s.wake.raise()
 			break
 		}
-		p.disk.turn = (p.disk.turn + 1) % len(p.lanes)
-		if l := p.lanes[p.disk.turn]; p.shouldSave(l, now) {
-			if job := p.planSave(l, &left, now); job != nil {
+		s.turn = (s.turn + 1) % len(s.lanes.all)
+		if l := s.lanes.all[s.turn]; s.shouldSaveLocked(l, now) {
+			if job := s.planSaveLocked(l, &left, now); job != nil {
 				jobs = append(jobs, job)
 			}
 		}
@@ -94,8 +96,8 @@ func (p *Producer) planSaves() (jobs []*saveJob) {
 	return jobs
 }
 
-// planSave picks the lane's oldest unsaved batches, or returns nil if none fits.
-func (p *Producer) planSave(l *laneQueue, left *allowance, now time.Time) *saveJob {
+// planSaveLocked picks the lane's oldest unsaved batches, or returns nil if none fits.
+func (s *spooler) planSaveLocked(l *lane, left *allowance, now time.Time) *saveJob {
 	job := &saveJob{lane: l}
 	l.disk.savedAt, l.disk.pressed = now, false
 	stamped := min(l.window.Len(), len(l.front))
@@ -114,13 +116,13 @@ func (p *Producer) planSave(l *laneQueue, left *allowance, now time.Time) *saveJ
 		}
 		q.saved, q.frames, q.edited = beingSaved, 1, false
 		if i < stamped {
-			job.held, job.frames = job.held+1, append(job.frames, p.disk.copyOf(q))
+			job.held, job.frames = job.held+1, append(job.frames, s.copyOf(q))
 		} else {
 			job.spill = append(job.spill, q)
 		}
 	}
 	if job.held == 0 && len(job.spill) == 0 {
-		p.failSave(l, ErrSpoolFull)
+		s.failSaveLocked(l, outcome.ErrSpoolFull)
 		return nil
 	}
 	if len(job.spill) > 0 {
@@ -133,17 +135,17 @@ func (p *Producer) planSave(l *laneQueue, left *allowance, now time.Time) *saveJ
 	return job
 }
 
-func (p *Producer) failSave(l *laneQueue, err error) {
+func (s *spooler) failSaveLocked(l *lane, err error) {
 	l.disk.err, l.disk.pressed = err, false
-	p.noteSpoolError(err)
-	p.announce()
+	s.noteErrorLocked(err)
+	s.announceLocked()
 }
 
-func (p *Producer) commitSave(job *saveJob, now time.Time) {
+func (s *spooler) commitSaveLocked(job *saveJob, now time.Time) {
 	l := job.lane
 	acked := l.disk.ackedUnsure
 	l.disk.writing, l.disk.ackedUnsure = false, 0
-	defer p.offer(l, now)
+	defer s.links.offerLocked(l, now)
 	defer l.unspill()
 	if job.err != nil {
 		for _, q := range l.inMemory() {
@@ -151,55 +153,55 @@ func (p *Producer) commitSave(job *saveJob, now time.Time) {
 				q.saved, q.frames = inMemory, 0
 			}
 		}
-		p.failSave(l, job.err)
+		s.failSaveLocked(l, job.err)
 		return
 	}
 	if l.disk.records == 0 {
-		p.logLane(l, levelInfo, "spooling the partition's records")
+		s.logLaneLocked(l, slog.LevelInfo, "spooling the partition's records")
 	}
 	for _, q := range l.inMemory() {
 		if q.saved == beingSaved {
 			q.saved = onDisk
 			l.disk.records += int64(q.Count())
-			q.answerWaiters(l, -1, ErrSpooled)
-			p.settle(q)
+			q.answerWaiters(l, -1, outcome.ErrSpooled)
+			s.ledger.settle(q)
 		}
 	}
 	for _, q := range job.spill {
-		p.release(l, q)
+		s.lanes.releaseLocked(l, q)
 	}
 	l.tail = slices.Delete(l.tail, 0, len(job.spill))
 	l.disk.acked += acked
 	l.disk.unread, l.disk.unreadBytes = l.disk.queue.Unread()
-	l.disk.err, p.disk.err = nil, nil
+	l.disk.err, s.err = nil, nil
 	if l.disk.pressed || acked > 0 {
-		p.disk.wake.raise()
+		s.wake.raise()
 	}
-	p.announce()
+	s.announceLocked()
 }
 
-// closeSpool saves what is still in memory. The workers have ended.
-func (p *Producer) closeSpool() {
-	p.removeDelivered()
-	p.mu.Lock()
-	for _, l := range p.lanes {
+// close saves what is still in memory. The workers have ended.
+func (s *spooler) close() {
+	s.removeDelivered()
+	s.mu.Lock()
+	for _, l := range s.lanes.all {
 		l.disk.err = nil // each gets a last try
 	}
-	p.mu.Unlock()
-	for p.save() { // each round takes a bounded amount
+	s.mu.Unlock()
+	for s.save() { // each round takes a bounded amount
 	}
-	for _, l := range p.lanes {
-		p.ack(l, 0)
+	for _, l := range s.lanes.all {
+		s.ack(l, 0)
 		err := l.handOver()
-		p.mu.Lock()
-		p.noteSpoolError(err)
-		p.mu.Unlock()
+		s.mu.Lock()
+		s.noteErrorLocked(err)
+		s.mu.Unlock()
 	}
-	_ = p.disk.spool.Close() // the lock ends with the process at the latest
+	_ = s.spool.Close() // the lock ends with the process at the latest
 }
 
 // handOver leaves on disk what the next producer needs to repeat nothing.
-func (l *laneQueue) handOver() (err error) {
+func (l *lane) handOver() (err error) {
 	var saved []*queued
 	for _, q := range l.front {
 		if q.saved == onDisk {

@@ -1,8 +1,9 @@
-package evenkeel
+package producer
 
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -29,9 +30,10 @@ var (
 // lagWatch steers one topic's spreading by the lag of ProducerConfig.FollowLag.
 // It holds the producer's lock only to read leaders and to hand over figures.
 type lagWatch struct {
-	producer *Producer
-	control  *cluster.Control
-	topic    *topic
+	*core
+	topics *catalog
+	asker  *cluster.Control
+	topic  *topic
 
 	requests sync.WaitGroup
 	asking   sync.Map // of the lagQuestions that are unanswered
@@ -45,21 +47,21 @@ type lagQuestion struct{ about, broker string }
 
 // followLag is the goroutine that gives each topic its lagWatch. They have
 // connections of their own, so that metadata never queues behind them.
-func (p *Producer) followLag() {
-	control := cluster.NewControl(cluster.Connection(p.config.Connection), p.config.Brokers)
+func (ct *catalog) followLag() {
+	control := cluster.NewControl(cluster.Connection(ct.config.Connection), ct.config.Brokers)
 	defer control.Close()
 	var watches sync.WaitGroup
 	defer watches.Wait()
 	watched := map[*topic]bool{}
-	for sleep.Within(p.ctx, lagInterval/4) {
-		p.mu.Lock()
-		for _, t := range p.topics {
+	for sleep.Within(ct.ctx, lagInterval/4) {
+		ct.mu.Lock()
+		for _, t := range ct.byName {
 			if t.lanes != nil && !watched[t] {
 				watched[t] = true
-				watches.Go((&lagWatch{producer: p, control: control, topic: t, freshAt: time.Now()}).run)
+				watches.Go((&lagWatch{core: ct.core, topics: ct, asker: control, topic: t, freshAt: time.Now()}).run)
 			}
 		}
-		p.mu.Unlock()
+		ct.mu.Unlock()
 	}
 }
 
@@ -70,7 +72,7 @@ func (w *lagWatch) run() {
 	for w.step() {
 		select {
 		case <-ticker.C:
-		case <-w.producer.ctx.Done():
+		case <-w.ctx.Done():
 			return
 		}
 	}
@@ -78,35 +80,35 @@ func (w *lagWatch) run() {
 
 // step takes one sample. It reports false once the producer has dropped the topic.
 func (w *lagWatch) step() bool {
-	p, t := w.producer, w.topic
+	t := w.topic
 	lag, committed, err := w.sample()
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	switch {
-	case p.topics[t.name] != t || p.ctx.Err() != nil:
+	case w.topics.byName[t.name] != t || w.ctx.Err() != nil:
 		return false
 	case err == nil:
 		if w.stale {
-			p.log(levelInfo, "spreading follows the group's lag", "topic", t.name, "group", p.config.FollowLag)
+			w.logLocked(slog.LevelInfo, "spreading follows the group's lag", "topic", t.name, "group", w.config.FollowLag)
 		}
 		w.freshAt, w.stale = time.Now(), false
 		t.router.SetLag(lag, committed)
 	case !w.stale && time.Since(w.freshAt) >= lagStale:
 		w.stale = true
 		t.router.SetLag(nil, nil)
-		p.log(levelWarn, "the group's lag is not known, so spreading goes by counts", "topic", t.name, "group", p.config.FollowLag, "cause", err)
+		w.logLocked(slog.LevelWarn, "the group's lag is not known, so spreading goes by counts", "topic", t.name, "group", w.config.FollowLag, "cause", err)
 	}
 	return true
 }
 
 // layout returns the topic's id, its partitions, and those that each address leads.
 func (w *lagWatch) layout() (id [16]byte, partitions []int32, led map[string][]int32) {
-	w.producer.mu.Lock()
-	defer w.producer.mu.Unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	led = map[string][]int32{}
 	for _, l := range w.topic.lanes {
 		partitions = append(partitions, l.partition)
-		if leader := w.producer.brokers[l.state.Leader]; leader != nil && leader.address != "" {
+		if leader := w.topics.links.brokers[l.state.Leader]; leader != nil && leader.address != "" {
 			led[leader.address] = append(led[leader.address], l.partition)
 		}
 	}
@@ -115,13 +117,13 @@ func (w *lagWatch) layout() (id [16]byte, partitions []int32, led map[string][]i
 
 // sample gives -1 for a partition that has no commit, or whose leader is late.
 func (w *lagWatch) sample() (lag, committed []int64, err error) {
-	ctx, cancel := context.WithTimeout(w.producer.ctx, lagInterval*9/10)
+	ctx, cancel := context.WithTimeout(w.ctx, lagInterval*9/10)
 	defer cancel()
 	id, partitions, led := w.layout()
 	var ends []func() (map[int32]cluster.Offset, error)
 	for leader, own := range led {
 		ends = append(ends, askForLag(ctx, w, lagQuestion{"ends", leader}, func(ctx context.Context) (map[int32]cluster.Offset, error) {
-			return w.control.Offsets(ctx, leader, w.topic.name, own, cluster.End)
+			return w.asker.Offsets(ctx, leader, w.topic.name, own, cluster.End)
 		}))
 	}
 	commits, err := w.commits(ctx, id, partitions)
@@ -143,16 +145,16 @@ func (w *lagWatch) sample() (lag, committed []int64, err error) {
 }
 
 func (w *lagWatch) commits(ctx context.Context, id [16]byte, partitions []int32) (map[int32]int64, error) {
-	group, coordinator := w.producer.config.FollowLag, w.coordinator
+	group, coordinator := w.config.FollowLag, w.coordinator
 	w.coordinator = ""
 	if coordinator == "" {
 		var err error
-		if coordinator, err = w.control.Coordinator(ctx, group); err != nil {
+		if coordinator, err = w.asker.Coordinator(ctx, group); err != nil {
 			return nil, err
 		}
 	}
 	commits, err := askForLag(ctx, w, lagQuestion{"commits", coordinator}, func(ctx context.Context) (map[int32]int64, error) {
-		return w.control.Committed(ctx, coordinator, group, w.topic.name, id, partitions)
+		return w.asker.Committed(ctx, coordinator, group, w.topic.name, id, partitions)
 	})()
 	if err != nil {
 		return nil, err
@@ -175,7 +177,7 @@ func askForLag[T any](ctx context.Context, w *lagWatch, question lagQuestion, as
 	w.requests.Go(func() {
 		defer close(answered)
 		defer w.asking.Delete(question)
-		ctx, cancel := context.WithTimeout(w.producer.ctx, lagTimeout)
+		ctx, cancel := context.WithTimeout(w.ctx, lagTimeout)
 		defer cancel()
 		answer, err = ask(ctx)
 	})

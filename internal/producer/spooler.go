@@ -1,7 +1,8 @@
-package evenkeel
+package producer
 
 import (
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -18,7 +19,14 @@ const (
 // spooler does the producer's disk work, in rounds, on one goroutine. Each step
 // plans under the producer's lock, does its I/O without, and commits under it.
 type spooler struct {
-	spool *spool.Spool
+	*core
+	lanes  *laneSet
+	links  *linkSet
+	topics *catalog
+	ledger *ledger
+	memory *memory
+
+	spool *spool.Spool // nil if the producer has none
 	wake  signal
 
 	// round is held through a round, and guards the queues and these buffers.
@@ -69,16 +77,16 @@ type laneDisk struct {
 	nextLoad int // the buffer that the next frame needs, if known
 }
 
-func (l *laneQueue) spilled() bool { return l.disk.unread > 0 || l.disk.writing || len(l.tail) > 0 }
+func (l *lane) spilled() bool { return l.disk.unread > 0 || l.disk.writing || len(l.tail) > 0 }
 
-func (l *laneQueue) wantsDisk() bool { return l.overdue || l.disk.unread > 0 }
+func (l *lane) wantsDisk() bool { return l.overdue || l.disk.unread > 0 }
 
-func (l *laneQueue) outrunsReplay() bool {
+func (l *lane) outrunsReplay() bool {
 	return !l.overdue && l.disk.unread > 0 && l.disk.unreadBytes > l.disk.ceiling
 }
 
 // boundForDisk is the memory that saving the lane would free.
-func (l *laneQueue) boundForDisk() (bytes int) {
+func (l *lane) boundForDisk() (bytes int) {
 	for _, q := range l.unstamped() {
 		if q.saved != onDisk {
 			bytes += q.Cap()
@@ -88,102 +96,102 @@ func (l *laneQueue) boundForDisk() (bytes int) {
 }
 
 // unspill lets the tail go straight to the broker once nothing on disk is before it.
-func (l *laneQueue) unspill() {
+func (l *lane) unspill() {
 	if l.disk.unread == 0 && !l.disk.writing {
 		l.front, l.tail = append(l.front, l.tail...), nil
 	}
 }
 
-func (p *Producer) openSpool(clusterID string) error {
-	s, err := spool.Open(p.config.SpoolDir, clusterID, p.config.SpoolBytes)
+func (s *spooler) open(clusterID string) error {
+	opened, err := spool.Open(s.config.SpoolDir, clusterID, s.config.SpoolBytes)
 	if err != nil {
 		return fmt.Errorf("opening the spool: %w", err)
 	}
-	p.disk = &spooler{spool: s, wake: newSignal(), unclaimed: map[spool.ID]unclaimedQueue{}}
-	for _, q := range s.Queues {
+	s.spool, s.wake, s.unclaimed = opened, newSignal(), map[spool.ID]unclaimedQueue{}
+	for _, q := range opened.Queues {
 		records, _ := q.Unread()
-		p.disk.unclaimed[q.ID] = unclaimedQueue{queue: q, records: int64(records)}
-		p.totals.Recovered += int64(records)
+		s.unclaimed[q.ID] = unclaimedQueue{queue: q, records: int64(records)}
+		s.ledger.totals.Recovered += int64(records)
 	}
-	for _, damage := range s.Damage {
+	for _, damage := range opened.Damage {
 		if damage.Torn {
-			p.log(levelWarn, "the spool ends in an unfinished write", "detail", damage.String())
+			s.logLocked(slog.LevelWarn, "the spool ends in an unfinished write", "detail", damage.String())
 		} else {
-			p.totals.SpoolDamage++
-			p.logError("part of the spool cannot be read", "detail", damage.String())
+			s.ledger.totals.SpoolDamage++
+			s.logErrorLocked("part of the spool cannot be read", "detail", damage.String())
 		}
 	}
 	return nil
 }
 
-// claimSpooledTopics looks up the topics that have records waiting on disk.
-func (p *Producer) claimSpooledTopics() {
-	if p.disk == nil || p.stopped {
+// claimTopicsLocked looks up the topics that have records waiting on disk.
+func (s *spooler) claimTopicsLocked() {
+	if !s.config.spools() || s.stopped {
 		return
 	}
-	for id := range p.disk.unclaimed {
-		if p.topics[id.Topic] == nil {
-			p.loadTopic(id.Topic)
+	for id := range s.unclaimed {
+		if s.topics.byName[id.Topic] == nil {
+			s.topics.loadLocked(id.Topic)
 		}
 	}
 }
 
-func (p *Producer) claimingSpool() bool {
-	for id, u := range p.disk.unclaimed {
-		if t := p.topics[id.Topic]; t != nil && t.loading && !u.reported {
+func (s *spooler) claimingLocked() bool {
+	for id, u := range s.unclaimed {
+		if t := s.topics.byName[id.Topic]; t != nil && t.loading && !u.reported {
 			return true
 		}
 	}
 	return false
 }
 
-// claimQueue gives a new lane its queue, with whatever an earlier producer left in it.
-func (p *Producer) claimQueue(l *laneQueue) {
+// claimQueueLocked gives a new lane its queue, with whatever an earlier producer left in it.
+func (s *spooler) claimQueueLocked(l *lane) {
 	id := spool.ID{Topic: l.topic.name, TopicID: l.topic.id, Partition: l.partition}
-	q := p.disk.unclaimed[id].queue
+	q := s.unclaimed[id].queue
 	if q == nil {
-		l.disk.queue = p.disk.spool.NewQueue(id)
+		l.disk.queue = s.spool.NewQueue(id)
 		return
 	}
-	delete(p.disk.unclaimed, id)
+	delete(s.unclaimed, id)
 	l.disk = laneDisk{queue: q, resume: q.Handover.Records}
 	l.disk.unread, l.disk.unreadBytes = q.Unread()
 	l.disk.records, l.disk.ceiling = int64(l.disk.unread), l.disk.unreadBytes+replaySlack
 	l.window.Resume(q.Handover)
-	p.startWatch()
-	p.disk.wake.raise()
+	s.startWatchLocked()
+	s.wake.raise()
 }
 
-// disownQueue leaves a retired lane's records on disk. The caller holds the round.
-func (p *Producer) disownQueue(l *laneQueue) {
-	p.noteSpoolError(l.disk.queue.Ack(l.disk.acked))
+// disownQueueLocked leaves a retired lane's records on disk. The caller holds the round.
+func (s *spooler) disownQueueLocked(l *lane) {
+	s.noteErrorLocked(l.disk.queue.Ack(l.disk.acked))
 	if l.disk.records > 0 {
-		p.disk.unclaimed[l.disk.queue.ID] = unclaimedQueue{records: l.disk.records}
+		s.unclaimed[l.disk.queue.ID] = unclaimedQueue{records: l.disk.records}
 	}
 }
 
-// reportUnclaimed says which spooled records the topic, as it now is, cannot take.
-func (p *Producer) reportUnclaimed(t *topic) {
-	if p.disk == nil {
+// reportUnclaimedLocked says which spooled records the topic, as it now is, cannot take.
+func (s *spooler) reportUnclaimedLocked(t *topic) {
+	if !s.config.spools() {
 		return
 	}
 	var records int64
-	for id, u := range p.disk.unclaimed {
+	for id, u := range s.unclaimed {
 		if id.Topic == t.name && !u.reported {
 			records, u.reported = records+u.records, true
-			p.disk.unclaimed[id] = u
+			s.unclaimed[id] = u
 		}
 	}
 	if cause := t.err; records > 0 {
 		if t.lanes != nil {
 			cause = errRecreated
 		}
-		p.logError("spooled records stay on disk", "topic", t.name, "records", records, "cause", cause)
+		s.logErrorLocked("spooled records stay on disk", "topic", t.name, "records", records, "cause", cause)
 	}
 }
 
-// leaveSpool notes that a batch has had its outcome.
-func (p *Producer) leaveSpool(l *laneQueue, q *queued) {
+// leaveLocked notes that a batch has had its outcome.
+func (s *spooler) leaveLocked(l *lane, q *queued) {
 	switch q.saved {
 	case inMemory:
 	case beingSaved:
@@ -192,51 +200,51 @@ func (p *Producer) leaveSpool(l *laneQueue, q *queued) {
 		l.disk.acked += q.frames
 		l.disk.records -= int64(q.Count())
 		l.disk.ceiling -= int64(q.Size() / 4)
-		p.disk.wake.raise()
+		s.wake.raise()
 	}
 }
 
-func (p *Producer) tendSpool(l *laneQueue, now time.Time) {
+func (s *spooler) tendLocked(l *lane, now time.Time) {
 	if l.overdue {
 		l.disk.ceiling = l.disk.unreadBytes + replaySlack
 	} else if l.disk.unread == 0 {
 		l.disk.err = nil
 	}
-	if p.shouldSave(l, now) || p.shouldLoad(l) {
-		p.disk.wake.raise()
+	if s.shouldSaveLocked(l, now) || s.shouldLoadLocked(l) {
+		s.wake.raise()
 	}
 }
 
-func (p *Producer) noteSpoolError(err error) {
+func (s *spooler) noteErrorLocked(err error) {
 	if err == nil {
 		return
 	}
-	if !p.disk.logged {
-		p.logError("the spool cannot take or give up records", "cause", err)
+	if !s.logged {
+		s.logErrorLocked("the spool cannot take or give up records", "cause", err)
 	}
-	p.disk.err, p.disk.logged = err, true
+	s.err, s.logged = err, true
 }
 
-func (p *Producer) runSpool() {
+func (s *spooler) run() {
 	for {
 		select {
-		case <-p.ctx.Done():
+		case <-s.ctx.Done():
 			return
-		case <-p.disk.wake:
-			p.disk.round.Lock()
-			p.removeDelivered()
-			p.save()
-			p.load()
-			p.disk.round.Unlock()
+		case <-s.wake:
+			s.round.Lock()
+			s.removeDelivered()
+			s.save()
+			s.load()
+			s.round.Unlock()
 		}
 	}
 }
 
-func (p *Producer) lanesWhere(wanted func(*laneQueue) bool) []*laneQueue {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	var lanes []*laneQueue
-	for _, l := range p.lanes {
+func (s *spooler) lanesWhere(wanted func(*lane) bool) []*lane {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var lanes []*lane
+	for _, l := range s.lanes.all {
 		if wanted(l) {
 			lanes = append(lanes, l)
 		}
@@ -244,22 +252,22 @@ func (p *Producer) lanesWhere(wanted func(*laneQueue) bool) []*laneQueue {
 	return lanes
 }
 
-func (p *Producer) removeDelivered() {
-	for _, l := range p.lanesWhere(func(l *laneQueue) bool { return l.disk.acked > 0 }) {
-		p.mu.Lock()
+func (s *spooler) removeDelivered() {
+	for _, l := range s.lanesWhere(func(l *lane) bool { return l.disk.acked > 0 }) {
+		s.mu.Lock()
 		frames := l.disk.acked
 		l.disk.acked = 0
-		p.mu.Unlock()
-		p.ack(l, frames)
+		s.mu.Unlock()
+		s.ack(l, frames)
 	}
 }
 
-func (p *Producer) ack(l *laneQueue, frames int) {
+func (s *spooler) ack(l *lane, frames int) {
 	err := l.disk.queue.Ack(frames)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if frames > 0 && p.disk.spool.Used() == 0 {
-		p.disk.err, p.disk.logged = nil, false
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if frames > 0 && s.spool.Used() == 0 {
+		s.err, s.logged = nil, false
 	}
-	p.noteSpoolError(err)
+	s.noteErrorLocked(err)
 }

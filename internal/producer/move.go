@@ -1,6 +1,7 @@
-package evenkeel
+package producer
 
 import (
+	"log/slog"
 	"slices"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 
 // otherLane returns where a record may go instead of from, or nil. A pinned
 // record is marked as moved, but stays pinned, to its stand-in.
-func (t *topic) otherLane(from *laneQueue, r *batch.Record) *laneQueue {
+func (t *topic) otherLane(from *lane, r *batch.Record) *lane {
 	if r.Mobility == batch.Free {
 		if partition, ok := t.router.Elsewhere(from.partition, routedSize(r)); ok {
 			return t.lanes[partition]
@@ -24,29 +25,29 @@ func (t *topic) otherLane(from *laneQueue, r *batch.Record) *laneQueue {
 	return nil
 }
 
-// divertBroker diverts all of a broker's stalled lanes, since they share their
+// divertBrokerLocked diverts all of a broker's stalled lanes, since they share their
 // memory: diverting one alone would only let the others hold more.
-func (p *Producer) divertBroker(b *broker, now time.Time) {
-	for _, l := range p.lanes {
+func (ls *laneSet) divertBrokerLocked(b *broker, now time.Time) {
+	for _, l := range ls.all {
 		if l.broker == b && l.weight == 0 && l.topic.available > 0 && l.health.State() == health.Stalled {
-			p.divert(l, now)
+			ls.divertLocked(l, now)
 		}
 	}
 }
 
-// divert sends a stalled lane's pinned keys to stand-ins until it recovers.
-func (p *Producer) divert(l *laneQueue, now time.Time) {
+// divertLocked sends a stalled lane's pinned keys to stand-ins until it recovers.
+func (ls *laneSet) divertLocked(l *lane, now time.Time) {
 	if l.diverted {
 		return
 	}
 	l.diverted = true
-	p.logLane(l, levelWarn, "rerouting the partition's keys, which gives up their order")
-	p.evacuate(l, now)
+	ls.logLaneLocked(l, slog.LevelWarn, "rerouting the partition's keys, which gives up their order")
+	ls.evacuateLocked(l, now)
 }
 
-// evacuate moves the records that may leave a stalled lane. It never touches a
+// evacuateLocked moves the records that may leave a stalled lane. It never touches a
 // batch that may have been stored, or one that is on disk.
-func (p *Producer) evacuate(l *laneQueue, now time.Time) {
+func (ls *laneSet) evacuateLocked(l *lane, now time.Time) {
 	least := batch.Free
 	if l.diverted {
 		least = batch.Pinned
@@ -57,8 +58,8 @@ func (p *Producer) evacuate(l *laneQueue, now time.Time) {
 	}
 	l.window.Withdraw()
 	for _, q := range l.unstamped() {
-		if movable(q) && p.budget.Has(q.Cap()) {
-			p.moveRecords(l, q, least, now)
+		if movable(q) && ls.memory.budget.Has(q.Cap()) {
+			ls.moveRecordsLocked(l, q, least, now)
 		}
 	}
 	emptied := func(q *queued) bool { return q.Count() == 0 }
@@ -68,9 +69,9 @@ func (p *Producer) evacuate(l *laneQueue, now time.Time) {
 	}
 }
 
-func (p *Producer) moveRecords(l *laneQueue, q *queued, least batch.Mobility, now time.Time) {
+func (ls *laneSet) moveRecordsLocked(l *lane, q *queued, least batch.Mobility, now time.Time) {
 	// The memory that these records take there is about to be freed here.
-	exists := func(_ *laneQueue, n int) bool { return p.budget.Has(n) }
+	exists := func(_ *lane, n int) bool { return ls.memory.budget.Has(n) }
 	q.shed(func(_ int, r *batch.Record) *queued {
 		if r.Mobility < least {
 			return nil
@@ -81,14 +82,14 @@ func (p *Producer) moveRecords(l *laneQueue, q *queued, least batch.Mobility, no
 			return nil
 		}
 		body := r.BodySize()
-		taker := p.makeRoom(to, body, exists, now)
+		taker := ls.makeRoomLocked(to, body, exists, now)
 		if taker == nil {
 			return nil
 		}
 		taker.Append(r, body)
-		p.inherit(taker, q)
+		ls.ledger.inherit(taker, q)
 		if !wasMoved && r.Moved != nil {
-			p.totals.Moved++
+			ls.ledger.totals.Moved++
 		}
 		return taker
 	})
@@ -96,25 +97,13 @@ func (p *Producer) moveRecords(l *laneQueue, q *queued, least batch.Mobility, no
 		if q == l.open {
 			l.closeOpen()
 		}
-		p.release(l, q)
+		ls.releaseLocked(l, q)
 	} else if q != l.open {
-		p.refit(l, q, q.Space())
+		ls.memory.refit(l, q, q.Space())
 	}
 	for _, other := range l.topic.lanes {
 		if other.open != nil && other != l {
-			p.offer(other, now)
+			ls.links.offerLocked(other, now)
 		}
-	}
-}
-
-// inherit makes Flush and the delivery deadline follow records from one batch to another.
-func (p *Producer) inherit(taker, giver *queued) {
-	if giver.opened.Before(taker.opened) {
-		taker.opened, taker.due = giver.opened, giver.opened
-	}
-	if giver.generation < taker.generation {
-		p.settle(taker)
-		taker.generation, taker.settled = giver.generation, false
-		p.unsettled[taker.generation]++
 	}
 }

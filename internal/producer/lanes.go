@@ -1,0 +1,140 @@
+package producer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/evenkeel/evenkeel/internal/cluster"
+	"github.com/evenkeel/evenkeel/internal/producer/batch"
+	"github.com/evenkeel/evenkeel/internal/producer/sender"
+)
+
+// laneSet holds the lanes, and looks after a batch from its first record to its
+// outcome. Its verdicts are in verdict.go, and its moves in move.go.
+type laneSet struct {
+	*core
+	ledger   *ledger
+	memory   *memory
+	links    *linkSet
+	disk     *spooler
+	reporter *reporter
+
+	all []*lane // of every topic; none is retired
+}
+
+func (ls *laneSet) addLocked(t *topic) {
+	l := &lane{
+		topic:     t,
+		partition: int32(len(t.lanes)),
+		account:   ls.memory.budget.Open(),
+		window:    sender.NewWindow(ls.config.Acks == AcksAll),
+		state:     cluster.Partition{Leader: -1, Epoch: -1},
+		weight:    1,
+	}
+	t.lanes, ls.all = append(t.lanes, l), append(ls.all, l)
+	t.available++
+	if ls.config.spools() {
+		ls.disk.claimQueueLocked(l)
+	}
+}
+
+// makeRoomLocked returns the lane's open batch, with room for a record of this size,
+// or nil if it may not have the memory. The caller must append to it before
+// the next dispatch, which may send it.
+func (ls *laneSet) makeRoomLocked(l *lane, body int, allows func(*lane, int) bool, now time.Time) *queued {
+	if q := l.open; q != nil {
+		need := q.SpaceWith(body)
+		switch {
+		case need <= min(q.Cap(), l.topic.batchBytes):
+			return q
+		case need > l.topic.batchBytes || !ls.memory.budget.Suits(&l.account, batch.BufferSize(need)):
+			l.closeOpen()
+			ls.links.offerLocked(l, now)
+		case allows(l, batch.BufferSize(need)-q.Cap()):
+			ls.memory.refit(l, q, ls.memory.affordable(l, need, 2*need, q.Cap()))
+			return q
+		default:
+			return nil // starting a smaller batch instead would end in a string of tiny ones
+		}
+	}
+	size := ls.memory.affordable(l, batch.SpaceAlone(body), l.sizeHint, 0)
+	if !allows(l, size) {
+		return nil
+	}
+	l.open = ls.newBatchLocked(l, size, ls.ledger.generation, now)
+	// Linger is the most that a record may wait, and Go's timers fire up to 1 ms late.
+	l.open.due = now.Add(ls.config.Linger - min(time.Millisecond, ls.config.Linger/4))
+	if l.spilled() {
+		l.tail = append(l.tail, l.open)
+	} else {
+		l.front = append(l.front, l.open)
+	}
+	ls.startWatchLocked()
+	return l.open
+}
+
+func (ls *laneSet) newBatchLocked(l *lane, size, generation int, opened time.Time) *queued {
+	q := &queued{Batch: batch.New(ls.memory.take(l, size)), opened: opened, due: opened}
+	ls.ledger.open(q, generation)
+	return q
+}
+
+func (ls *laneSet) endLingerLocked() {
+	now := time.Now()
+	for _, l := range ls.all {
+		ls.links.hurryLocked(l, now)
+	}
+	ls.links.dispatchLocked(now)
+}
+
+// concludeLocked gives its outcome to a batch that has left its lane's queue.
+func (ls *laneSet) concludeLocked(l *lane, q *queued, offset int64, err error) {
+	ls.ledger.count(int64(q.Count()), err)
+	if err == nil {
+		l.acknowledged += int64(q.Count())
+		l.acknowledgedBytes += int64(q.Size())
+	}
+	ls.disk.leaveLocked(l, q)
+	q.answerWaiters(l, offset, err)
+	if err == nil && ls.config.OnSuccess == nil {
+		ls.releaseLocked(l, q)
+		return
+	}
+	ls.reporter.endings = append(ls.reporter.endings, ending{lane: l, batch: q, offset: offset, err: err})
+	ls.wakeReport.raise()
+}
+
+// releaseLocked ends the life of a batch that is no longer in its lane's queue.
+func (ls *laneSet) releaseLocked(l *lane, q *queued) {
+	ls.ledger.settle(q)
+	ls.memory.giveBack(l, q.Release())
+	ls.announceLocked()
+}
+
+func (ls *laneSet) retireLocked(l *lane, now time.Time) {
+	l.retired = true
+	l.unlist()
+	l.closeOpen()
+	ls.memory.budget.Close()
+	if l.window.Flying() > 0 {
+		ls.links.resetLocked(l.link, errWithdrawn, now)
+	}
+	if ls.config.spools() {
+		ls.disk.disownQueueLocked(l)
+	}
+}
+
+// carryOverLocked moves the batches behind the last that is in doubt or on disk.
+func (ls *laneSet) carryOverLocked(from, to *lane, now time.Time) {
+	stay := len(from.front)
+	for stay > 0 && from.front[stay-1].saved == inMemory && !from.window.MayBeStored(stay-1) {
+		stay--
+	}
+	to.front = slices.Concat(from.front[stay:], from.tail)
+	from.front, from.tail = from.front[:stay], nil
+	for _, q := range to.front {
+		ls.memory.budget.Charge(&from.account, -q.Cap())
+		ls.memory.budget.Charge(&to.account, q.Cap())
+	}
+	ls.links.offerLocked(to, now)
+}
