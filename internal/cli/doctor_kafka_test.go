@@ -18,7 +18,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/internal/cli/term"
 	"github.com/evenkeel/evenkeel/internal/logcheck"
+	"github.com/evenkeel/evenkeel/internal/testing/clitest"
 	"github.com/evenkeel/evenkeel/internal/testing/kafkatest"
 )
 
@@ -44,10 +46,10 @@ func TestDoctorOnKafka(t *testing.T) {
 		t.Run("a frozen broker is unknown", p.testFrozen)
 }
 
-func (p patient) diagnose(t *testing.T, args ...string) diagnosis {
+func (p patient) diagnose(t *testing.T, args ...string) clitest.Diagnosis {
 	t.Helper()
 	start := time.Now()
-	d := diagnose(t, append([]string{"-b", p.Addrs()[2], "--sample=0", "--timeout=30s"}, args...)...)
+	d := clitest.Diagnose(t, append([]string{"-b", p.Addrs()[2], "--sample=0", "--timeout=30s"}, args...)...)
 	t.Logf("%d findings in %d partitions after %.2f s", len(d.Findings), d.Checked.Partitions, time.Since(start).Seconds())
 	return d
 }
@@ -55,10 +57,10 @@ func (p patient) diagnose(t *testing.T, args ...string) diagnosis {
 // await allows for the time that word of a change takes to reach a broker.
 func (p patient) await(t *testing.T, wanted ...string) {
 	t.Helper()
-	for start := time.Now(); len(p.diagnose(t).missing(wanted...)) > 0 && time.Since(start) < time.Minute; {
+	for start := time.Now(); len(p.diagnose(t).Missing(wanted...)) > 0 && time.Since(start) < time.Minute; {
 		time.Sleep(500 * time.Millisecond)
 	}
-	p.diagnose(t).want(t, wanted...)
+	p.diagnose(t).Want(t, wanted...)
 }
 
 func (p patient) plant(t *testing.T, name, settings string, replicas ...[]int32) {
@@ -79,9 +81,9 @@ func (p patient) plant(t *testing.T, name, settings string, replicas ...[]int32)
 }
 
 func (p patient) testWellSet(t *testing.T) {
-	createTopic(t, p.Addrs()[0], "rehearsed --dry-run").wantStatus(exitDone)
-	createTopic(t, p.Addrs()[0], "misspelt --dry-run --set retention.msec=1").wantStatus(exitFailed).wantStderr("retention.msec")
-	createTopic(t, p.Addrs()[0], "orders --partitions 3").wantStatus(exitDone) // with more, Kafka favours the smaller rack
+	clitest.CreateTopic(t, p.Addrs()[0], "rehearsed --dry-run").WantStatus(term.ExitDone)
+	clitest.CreateTopic(t, p.Addrs()[0], "misspelt --dry-run --set retention.msec=1").WantStatus(term.ExitFailed).WantStderr("retention.msec")
+	clitest.CreateTopic(t, p.Addrs()[0], "orders --partitions 3").WantStatus(term.ExitDone) // with more, Kafka favours the smaller rack
 	succeed(t, p.WaitInSync("orders"))
 	d := p.diagnose(t, "--sample=10ms")
 	if len(d.Findings) > 0 || d.Checked.Topics != 1 || d.Checked.Partitions != 3 || len(d.Failures) != 3 {
@@ -99,9 +101,9 @@ func (p patient) testMeasure(t *testing.T) {
 	if !kafkatest.Full() {
 		args += " --steps 1,3 --max-bytes 1MB"
 	}
-	t.Log(runPlan(t, args).wantStatus(exitDone).wantStdout("within 10% of its best", "Use 9 partitions"))
+	t.Log(clitest.RunPlan(t, args).WantStatus(term.ExitDone).WantStdout("within 10% of its best", "Use 9 partitions"))
 	succeed(t, p.CreateTopic("seen-after-removal", 1, 3, nil))
-	wantTopics(t, p.Addrs()[0], "orders", "seen-after-removal")
+	clitest.WantTopics(t, p.Addrs()[0], "orders", "seen-after-removal")
 }
 
 func (p patient) testPlanted(t *testing.T) {
@@ -116,7 +118,7 @@ func (p patient) testPlanted(t *testing.T) {
 	p.plant(t, "lopsided", "", slices.Repeat([][]int32{{1, 2, 0}}, 6)...)
 
 	d := p.diagnose(t)
-	d.want(t, "offsets-replication of topic __consumer_offsets", "transaction-replication of topic __transaction_state",
+	d.Want(t, "offsets-replication of topic __consumer_offsets", "transaction-replication of topic __transaction_state",
 		"replication-factor of topic single", "replication-factor of topic pair", "one-rack of topic pair",
 		"min-isr-equals-replicas of topic pair", "min-isr-one of topic lossy", "unclean-election of topic lossy",
 		"min-isr-above-replicas of topic above", "leader-imbalance of topic lopsided")
@@ -139,8 +141,8 @@ func (p patient) testBuffer(t *testing.T) {
 			time.Sleep(10 * time.Millisecond)
 		}
 	})
-	small := tempFile(t, "producer.properties", "buffer.memory=1000")
-	p.diagnose(t, "-t", "orders", "--sample=2s", "--producer-config", small).want(t, "producer-buffer of "+small)
+	small := clitest.TempFile(t, "producer.properties", "buffer.memory=1000")
+	p.diagnose(t, "-t", "orders", "--sample=2s", "--producer-config", small).Want(t, "producer-buffer of "+small)
 }
 
 func (p patient) send(t *testing.T, config evenkeel.ProducerConfig, topic, value string) error {
@@ -184,7 +186,7 @@ func (p patient) testLostRecord(t *testing.T) {
 
 func (p patient) testFrozen(t *testing.T) {
 	succeed(t, p.Freeze(1))
-	p.diagnose(t, "-b", p.Addrs()[1], "--sample=1s", "--timeout=3s").want(t, "broker-unreachable of broker 1", "broker-down of broker 0")
+	p.diagnose(t, "-b", p.Addrs()[1], "--sample=1s", "--timeout=3s").Want(t, "broker-unreachable of broker 1", "broker-down of broker 0")
 }
 
 func TestDoctorOnTenThousandPartitions(t *testing.T) {
@@ -203,7 +205,7 @@ func TestDoctorOnTenThousandPartitions(t *testing.T) {
 	}
 	for range 3 {
 		d := p.diagnose(t, "--sample=1s", "--timeout=3s")
-		if d.want(t, "replication-factor of topic t999"); d.Checked.Partitions != 10_000 {
+		if d.Want(t, "replication-factor of topic t999"); d.Checked.Partitions != 10_000 {
 			t.Errorf("checked %+v", d.Checked)
 		}
 	}

@@ -10,6 +10,9 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/evenkeel/evenkeel/internal/cli/term"
+	"github.com/evenkeel/evenkeel/internal/testing/clitest"
 )
 
 // permissions is the table of docs/connecting.md. T is a topic that holds a
@@ -80,9 +83,9 @@ func (k *securedKafka) testPermissions(t *testing.T) {
 			t.Errorf("want a denial %v, got %v", want, result)
 		}
 		if a.lacks == "nothing" || strings.HasSuffix(a.lacks, "?") {
-			result.wantStatus(exitDone)
+			result.WantStatus(term.ExitDone)
 		} else {
-			result.wantStatus(exitFailed)
+			result.WantStatus(term.ExitFailed)
 		}
 	})
 }
@@ -90,12 +93,12 @@ func (k *securedKafka) testPermissions(t *testing.T) {
 func (k *securedKafka) prepareFor(t *testing.T, user, command string) {
 	topic, group := user+"-t", user+"-g"
 	succeed(t, k.CreateTopic(topic, 1, 1, nil))
-	runCLI(t, requestLine, "http", "ship", "-b", k.Addrs()[0], "-t", topic, "--on-stall", "wait").wantStatus(exitDone)
+	clitest.Run(t, requestLine, "http", "ship", "-b", k.Addrs()[0], "-t", topic, "--on-stall", "wait").WantStatus(term.ExitDone)
 	if strings.Contains(command, topic+"-dead") {
 		succeed(t, k.CreateTopic(topic+"-dead", 1, 1, nil))
 	}
 	if !strings.HasPrefix(command, "keys release") && !strings.HasPrefix(command, "http extract") { // these create R
-		runCLI(t, "", "keys", "release", "-b", k.Addrs()[0], "-t", topic, "k").wantStatus(exitDone)
+		clitest.Run(t, "", "keys", "release", "-b", k.Addrs()[0], "-t", topic, "k").WantStatus(term.ExitDone)
 	}
 	if strings.Contains(command, group) {
 		var offsets kadm.Offsets
@@ -105,11 +108,11 @@ func (k *securedKafka) prepareFor(t *testing.T, user, command string) {
 }
 
 func (k *securedKafka) testUnsafeBroker(t *testing.T) {
-	diagnose(t, "-b", k.Addrs()[0], "-t", "open", "--sample=0").want(t,
+	clitest.Diagnose(t, "-b", k.Addrs()[0], "-t", "open", "--sample=0").Want(t,
 		"replica-lag-time of broker 0", "default-replication-factor of broker 0", "default-min-isr of broker 0",
 		"default-unclean-election of broker 0", "transaction-replication of broker 0", "unclean-election of topic open")
-	createTopic(t, k.Addrs()[0], "lonely").wantStatus(exitUsage).wantStderr("only 1 broker up")
-	createTopic(t, k.Addrs()[0], "open --if-not-exists").wantStatus(exitDone)
+	clitest.CreateTopic(t, k.Addrs()[0], "lonely").WantStatus(term.ExitUsage).WantStderr("only 1 broker up")
+	clitest.CreateTopic(t, k.Addrs()[0], "open --if-not-exists").WantStatus(term.ExitDone)
 }
 
 func (k *securedKafka) testDoctorDenied(t *testing.T) {
@@ -120,7 +123,7 @@ func (k *securedKafka) testDoctorDenied(t *testing.T) {
 		"Describe cluster":        "rates-unreadable of ",
 		"nothing":                 "",
 	}
-	producer := tempFile(t, "producer.properties", "acks=all")
+	producer := clitest.TempFile(t, "producer.properties", "acks=all")
 	grants["Describe cluster"] += producer
 	together(t, grants, func(t *testing.T, lacks, want string) {
 		user := "doctor-" + strings.NewReplacer(" ", "-", "*", "").Replace(lacks)
@@ -130,10 +133,10 @@ func (k *securedKafka) testDoctorDenied(t *testing.T) {
 			}
 		}
 		succeed(t, k.CreateTopic(user, 1, 1, nil))
-		var d diagnosis
-		runWith(t, k.withToken(user, rightPassword), "", "doctor --json --timeout 30s --sample 1ms --producer-config "+producer).decode(&d)
+		var d clitest.Diagnosis
+		runWith(t, k.withToken(user, rightPassword), "", "doctor --json --timeout 30s --sample 1ms --producer-config "+producer).Decode(&d)
 		if want != "" {
-			d.want(t, want)
+			d.Want(t, want)
 		}
 		for _, f := range d.Findings {
 			if want == "" && f.Severity == "unknown" || f.Check+" of "+f.Subject == want && f.Severity != "unknown" {

@@ -8,6 +8,9 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/evenkeel/evenkeel/internal/cli/term"
+	"github.com/evenkeel/evenkeel/internal/testing/clitest"
 )
 
 // runOnTerminal types a line and Ctrl-D, and returns all that the terminal was sent.
@@ -28,17 +31,17 @@ func runOnTerminal(t *testing.T, args []string) string {
 		t.Fatal(err)
 	}
 	fmt.Fprint(user, "k:v\n\x04")
-	status := Run(t.Context(), args, terminal, io.Discard, terminal)
+	status := clitest.RunStreams(t.Context(), args, terminal, io.Discard, terminal)
 	terminal.Close()
 	screen, _ := io.ReadAll(user) // a closed terminal ends in an error
-	cliResult{t, status, "", string(screen)}.wantStatus(exitDone)
+	clitest.Result{T: t, Status: status, Stderr: string(screen)}.WantStatus(term.ExitDone)
 	return string(screen)
 }
 
 func TestProgressDoesNotEraseWhatIsBeingTyped(t *testing.T) {
-	c, file := newProduceTarget(t, 1), tempFile(t, "keys.txt", "k:v\n")
-	for _, args := range [][]string{c.args("-K:"), {"skew", "-K:", "-"}, c.args("-K:", file), {"skew", "-K:", file}} {
-		if screen := runOnTerminal(t, args); strings.Contains(screen, clearLine) != (args[len(args)-1] == file) {
+	c, file := clitest.NewProduceTarget(t, 1), clitest.TempFile(t, "keys.txt", "k:v\n")
+	for _, args := range [][]string{c.Args("-K:"), {"skew", "-K:", "-"}, c.Args("-K:", file), {"skew", "-K:", file}} {
+		if screen := runOnTerminal(t, args); strings.Contains(screen, term.ClearLine) != (args[len(args)-1] == file) {
 			t.Errorf("%q showed %q", args, screen)
 		}
 	}

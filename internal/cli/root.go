@@ -4,6 +4,19 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/evenkeel/evenkeel/internal/cli/consume"
+	"github.com/evenkeel/evenkeel/internal/cli/demo"
+	"github.com/evenkeel/evenkeel/internal/cli/dev"
+	"github.com/evenkeel/evenkeel/internal/cli/doctor"
+	"github.com/evenkeel/evenkeel/internal/cli/http"
+	"github.com/evenkeel/evenkeel/internal/cli/keys"
+	"github.com/evenkeel/evenkeel/internal/cli/plan"
+	"github.com/evenkeel/evenkeel/internal/cli/produce"
+	"github.com/evenkeel/evenkeel/internal/cli/skew"
+	"github.com/evenkeel/evenkeel/internal/cli/spool"
+	"github.com/evenkeel/evenkeel/internal/cli/top"
+	"github.com/evenkeel/evenkeel/internal/cli/topic"
 )
 
 func newRootCommand() *cobra.Command {
@@ -19,8 +32,8 @@ Exit status: 0 done; 1 failed, undelivered or a finding; 2 wrong usage.`,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
-		newConsumeCommand(), newDemoCommand(), newDevCommand(), newDoctorCommand(), newHTTPCommand(), newKeysCommand(),
-		newPlanCommand(), newProduceCommand(), newSkewCommand(), newSpoolCommand(), newTopCommand(), newTopicCommand(),
+		consume.Command(), demo.Command(), dev.Command(), doctor.Command(), http.Command(), keys.Command(),
+		plan.Command(), produce.Command(), skew.Command(), spool.Command(), top.Command(), topic.Command(),
 	)
 	return root
 }

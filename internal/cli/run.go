@@ -1,5 +1,9 @@
-// Package cli is the evenkeel command line: one file a command, and all the
-// printing. Commands take their streams and their context from cobra.
+// Package cli is the evenkeel command line. It joins the commands and turns
+// their errors into exit statuses.
+//
+// Each command has a package of its own, and imports no other command. What
+// they share is in term, flags, delivery and intake. Commands take their
+// streams and their context from cobra.
 package cli
 
 import (
@@ -9,30 +13,14 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/evenkeel/evenkeel/internal/cli/flags"
+	"github.com/evenkeel/evenkeel/internal/cli/term"
 )
-
-const (
-	exitDone   = 0
-	exitFailed = 1 // failed, undelivered or a finding
-	exitUsage  = 2
-)
-
-// errReported ends a command with status 1 when its output has already said why.
-var errReported = errors.New("reported in the output")
-
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-// usageErrorf reports a mistake in the command line, which exits with status 2.
-func usageErrorf(format string, args ...any) error {
-	return usageError{fmt.Errorf(format, args...)}
-}
 
 // Main runs this process's command line and returns its exit status. The first
 // SIGINT or SIGTERM asks the command to finish; a second ends the process.
@@ -60,18 +48,18 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	cmd, err := root.ExecuteContextC(ctx)
 	switch {
 	case err == nil:
-		return exitDone
-	case errors.Is(err, errReported):
-		return exitFailed
-	case !started || errors.As(err, new(usageError)):
-		printError(stderr, err)
+		return term.ExitDone
+	case errors.Is(err, term.ErrReported):
+		return term.ExitFailed
+	case !started || term.IsUsage(err):
+		term.PrintError(stderr, err)
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
-		return exitUsage
+		return term.ExitUsage
 	case ctx.Err() != nil && err == ctx.Err(): //nolint:errorlint // a wrapped one has more to say
 		err = errors.New("interrupted")
 	}
-	printError(stderr, errors.Join(err, connectionAdvice(err)))
-	return exitFailed
+	term.PrintError(stderr, errors.Join(err, flags.ConnectionAdvice(err)))
+	return term.ExitFailed
 }
 
 // prepare makes every command note that it has started, since whatever cobra
@@ -94,19 +82,9 @@ func prepare(cmd *cobra.Command, started *bool) {
 
 func runGroup(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
-		return usageErrorf("unknown command %q for %q", args[0], cmd.CommandPath())
+		return term.Usagef("unknown command %q for %q", args[0], cmd.CommandPath())
 	}
 	return cmd.Help()
-}
-
-// printError indents later lines, so that text inside an error cannot pass for
-// a message of its own.
-func printError(w io.Writer, err error) {
-	prefix := "evenkeel: "
-	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
-		fmt.Fprintln(w, prefix+printable(strings.TrimLeft(line, "\t")))
-		prefix = "  "
-	}
 }
 
 type lockedWriter struct {

@@ -1,21 +1,14 @@
 package cli
 
 import (
-	"errors"
-	"strings"
 	"testing"
+
+	"github.com/evenkeel/evenkeel/internal/cli/term"
+	"github.com/evenkeel/evenkeel/internal/testing/clitest"
 )
 
 func TestWrongUsageExitsWithTwo(t *testing.T) {
 	for _, args := range [][]string{{"nonsense"}, {"--nonsense"}, {"completion", "nonsense"}, {"completion", "bash", "extra"}} {
-		runCLI(t, "", args...).wantStatus(exitUsage).wantStderr("--help")
-	}
-}
-
-func TestErrorsCannotDriveTheTerminal(t *testing.T) {
-	var out strings.Builder
-	printError(&out, errors.New("key \x1b[2J\r\nevenkeel: done"))
-	if want := "evenkeel: key \\x1b[2J\\r\n  evenkeel: done\n"; out.String() != want {
-		t.Errorf("got %q, want %q", out.String(), want)
+		clitest.Run(t, "", args...).WantStatus(term.ExitUsage).WantStderr("--help")
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/evenkeel/evenkeel/internal/testing/clitest"
 	"github.com/evenkeel/evenkeel/internal/testing/kafkatest"
 	"github.com/evenkeel/evenkeel/internal/testing/testcert"
 )
@@ -132,7 +133,7 @@ func adminOf(t *testing.T, cluster *kafkatest.Cluster) *kgo.Client {
 
 // propertyFile returns a path that can be a property's value.
 func propertyFile(t *testing.T, content []byte) string {
-	return filepath.ToSlash(tempFile(t, "file", string(content)))
+	return filepath.ToSlash(clitest.TempFile(t, "file", string(content)))
 }
 
 // serveTokens issues unsigned tokens, which Kafka's default validator takes.
@@ -198,13 +199,13 @@ func (k *securedKafka) withToken(id, secret string) string {
 
 // runWith runs a command with these properties. It fails the test if the command
 // hangs or prints a secret.
-func runWith(t *testing.T, properties, stdin, command string) cliResult {
+func runWith(t *testing.T, properties, stdin, command string) clitest.Result {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	start := time.Now()
-	result := runCLIContext(ctx, t, stdin, append(strings.Fields(command), "-F", propertyFile(t, []byte(properties)))...)
-	t.Logf("%s: status %d after %.1f s\n%s", command, result.status, time.Since(start).Seconds(), result.stderr)
+	result := clitest.RunContext(ctx, t, stdin, append(strings.Fields(command), "-F", propertyFile(t, []byte(properties)))...)
+	t.Logf("%s: status %d after %.1f s\n%s", command, result.Status, time.Since(start).Seconds(), result.Stderr)
 	if ctx.Err() != nil {
 		t.Errorf("%s hung: %v", command, result)
 	}

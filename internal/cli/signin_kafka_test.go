@@ -19,7 +19,9 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/internal/cli/term"
 	"github.com/evenkeel/evenkeel/internal/logcheck"
+	"github.com/evenkeel/evenkeel/internal/testing/clitest"
 	"github.com/evenkeel/evenkeel/internal/testing/testcert"
 )
 
@@ -43,8 +45,8 @@ func (k *securedKafka) testSigningIn(t *testing.T) {
 	}, func(t *testing.T, name, properties string) {
 		topic := "open-" + name
 		succeed(t, k.CreateTopic(topic, 1, 1, nil))
-		runWith(t, properties, "hello\n", "produce -t "+topic).wantStatus(exitDone)
-		runWith(t, properties, "", "consume -e -g "+topic+" -t "+topic).wantStatus(exitDone).wantStdout("hello\n")
+		runWith(t, properties, "hello\n", "produce -t "+topic).WantStatus(term.ExitDone)
+		runWith(t, properties, "", "consume -e -g "+topic+" -t "+topic).WantStatus(term.ExitDone).WantStdout("hello\n")
 	})
 }
 
@@ -52,8 +54,8 @@ func (k *securedKafka) testSigningIn(t *testing.T) {
 func (k *securedKafka) testReadOnlyUser(t *testing.T) {
 	k.allow(t, "reader", "Read topic read-only")
 	succeed(t, k.CreateTopic("read-only", 1, 1, nil))
-	runWith(t, k.withToken("reader", rightPassword), "hello\n", "produce -t read-only").wantStatus(exitFailed).wantStderr("AUTHORIZATION_FAILED", "Write")
-	runWith(t, k.withToken("alice", rightPassword), "hello\n", "produce -t described").wantStatus(exitFailed).wantStderr("TOPIC_AUTHORIZATION_FAILED", "described")
+	runWith(t, k.withToken("reader", rightPassword), "hello\n", "produce -t read-only").WantStatus(term.ExitFailed).WantStderr("AUTHORIZATION_FAILED", "Write")
+	runWith(t, k.withToken("alice", rightPassword), "hello\n", "produce -t described").WantStatus(term.ExitFailed).WantStderr("TOPIC_AUTHORIZATION_FAILED", "described")
 }
 
 func (k *securedKafka) testRefusals(t *testing.T) {
@@ -79,7 +81,7 @@ func (k *securedKafka) testRefusals(t *testing.T) {
 			commands = append(commands, "produce -t open --spread released", "keys list -t open", "skew -t open", "top --once -t open", "plan", "topic create open")
 		}
 		for _, command := range commands {
-			runWith(t, c.properties, "hello\n", command).wantStatus(exitFailed).wantStderr(c.cause)
+			runWith(t, c.properties, "hello\n", command).WantStatus(term.ExitFailed).WantStderr(c.cause)
 		}
 	})
 }
@@ -93,20 +95,20 @@ func (k *securedKafka) testRenewal(t *testing.T) {
 		lines = append(logcheck.Value(fmt.Appendf(lines, "%d:", id%10), id, id, 0), '\n')
 	}
 	properties := k.withToken("alice", rightPassword)
-	var consumed cliResult
+	var consumed clitest.Result
 	together(t, map[string]func(*testing.T){
 		"produce": func(t *testing.T) {
-			runWith(t, properties, string(lines), "produce -K : --rate 2000 -t "+topic).wantStatus(exitDone)
+			runWith(t, properties, string(lines), "produce -K : --rate 2000 -t "+topic).WantStatus(term.ExitDone)
 		},
 		"consume": func(t *testing.T) {
-			consumed = runWith(t, properties, "", fmt.Sprintf("consume -c %d -g %s -t %[2]s", records, topic)).wantStatus(exitDone)
+			consumed = runWith(t, properties, "", fmt.Sprintf("consume -c %d -g %s -t %[2]s", records, topic)).WantStatus(term.ExitDone)
 		},
 	}, func(t *testing.T, _ string, run func(*testing.T)) { run(t) })
 
 	checker := logcheck.NewChecker(logcheck.Mode{})
 	checker.RequireRange(0, records)
 	succeed(t, logcheck.Read(t.Context(), k.client.Opts(), topic, checker.Add), checker.Report().Err())
-	if got := strings.Count(consumed.stdout, "\n"); got != records {
+	if got := strings.Count(consumed.Stdout, "\n"); got != records {
 		t.Errorf("consumed %d records, want %d", got, records)
 	}
 }

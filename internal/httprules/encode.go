@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/evenkeel/evenkeel/internal/recordjson"
 )
 
 // What one request may hold. The rest is left out, and its record says so.
@@ -88,10 +90,10 @@ func (e *Encoder) encode(r *request) {
 
 	e.value = append(e.value[:0], `{"v":1`...)
 	if r.time != "" {
-		e.value = appendString(append(e.value, `,"time":`...), r.time)
+		e.value = recordjson.AppendString(append(e.value, `,"time":`...), r.time)
 	}
 	if r.client != "" {
-		e.value = appendString(append(e.value, `,"client":`...), r.client)
+		e.value = recordjson.AppendString(append(e.value, `,"client":`...), r.client)
 	}
 	if len(r.status) == 3 && allDigits(r.status) && r.status[0] != '0' {
 		e.value = append(append(e.value, `,"status":`...), r.status...)
@@ -112,7 +114,7 @@ func (e *Encoder) encode(r *request) {
 	e.addBody(r)
 	e.value = append(e.value, '}')
 	if e.omitted != "" {
-		e.value = appendString(append(e.value, `,"omitted":`...), e.omitted)
+		e.value = recordjson.AppendString(append(e.value, `,"omitted":`...), e.omitted)
 	}
 	e.value = append(e.value, '}')
 }
@@ -149,10 +151,10 @@ func (e *Encoder) add(name, value string, raw bool) {
 	if len(out) > e.fieldsAt {
 		out = append(out, ',')
 	}
-	if out = append(appendString(out, name), ':'); raw {
+	if out = append(recordjson.AppendString(out, name), ':'); raw {
 		out = append(out, value...)
 	} else {
-		out = appendString(out, value)
+		out = recordjson.AppendString(out, value)
 	}
 	if len(out)-e.fieldsAt > MaxFieldBytes {
 		e.omit("fields beyond %d KiB", MaxFieldBytes>>10)

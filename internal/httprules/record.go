@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/evenkeel/evenkeel/internal/recordjson"
 )
 
 // Verdict says how a request compares with its key's rule.
@@ -88,7 +90,7 @@ func (t *typist) begin(record stored) {
 	if record.key == nil {
 		t.line = append(t.line, "null"...)
 	} else {
-		t.line = appendString(t.line, string(record.key))
+		t.line = recordjson.AppendString(t.line, string(record.key))
 	}
 	t.line = strconv.AppendInt(append(t.line, `,"partition":`...), int64(record.partition), 10)
 	t.line = strconv.AppendInt(append(t.line, `,"offset":`...), record.offset, 10)
@@ -96,7 +98,7 @@ func (t *typist) begin(record stored) {
 
 func (t *typist) unreadable(record stored) {
 	t.begin(record)
-	t.line = appendString(append(t.line, `,"rule":"`+Unreadable+`","value":`...), record.value)
+	t.line = recordjson.AppendString(append(t.line, `,"rule":"`+Unreadable+`","value":`...), record.value)
 	t.line = append(t.line, '}')
 }
 
@@ -110,7 +112,7 @@ func (t *typist) standIn(record stored, size int) {
 func (t *typist) write(record stored, request *shipped, rule *Rule, draft bool) Verdict {
 	t.begin(record)
 	for _, f := range request.context {
-		t.line = append(append(appendString(append(t.line, ','), f.name), ':'), f.value.Raw...)
+		t.line = append(append(recordjson.AppendString(append(t.line, ','), f.name), ':'), f.value.Raw...)
 	}
 	t.problems, t.seen = t.problems[:0], append(t.seen[:0], make([]bool, len(rule.Fields))...)
 	t.line = append(t.line, `,"fields":{`...)
@@ -118,7 +120,7 @@ func (t *typist) write(record stored, request *shipped, rule *Rule, draft bool) 
 		if i > 0 {
 			t.line = append(t.line, ',')
 		}
-		t.line = append(append(appendString(t.line, f.name), ':'), t.typed(f, rule)...)
+		t.line = append(append(recordjson.AppendString(t.line, f.name), ':'), t.typed(f, rule)...)
 	}
 	for i, f := range rule.Fields {
 		if f.Always && !t.seen[i] {
@@ -135,7 +137,7 @@ func (t *typist) write(record stored, request *shipped, rule *Rule, draft bool) 
 	if verdict == Misfit {
 		t.line = append(t.line, `,"problems":[`...)
 		for _, problem := range t.problems {
-			t.line = append(appendString(t.line, problem), ',')
+			t.line = append(recordjson.AppendString(t.line, problem), ',')
 		}
 		t.line[len(t.line)-1] = ']'
 	}

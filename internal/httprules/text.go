@@ -1,49 +1,22 @@
 package httprules
 
 import (
-	"fmt"
 	"net/url"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/evenkeel/evenkeel/internal/recordjson"
 )
 
-// appendString appends a JSON string. A byte that is not UTF-8 is written as in
-// a URL, %FF, where encoding/json would replace it and lose it.
-func appendString(out []byte, s string) []byte {
-	out = append(out, '"')
-	plain := 0
-	for i := 0; i < len(s); i++ {
-		c := s[i]
-		if c >= ' ' && c < 0x7f && c != '"' && c != '\\' {
-			continue
-		}
-		out = append(out, s[plain:i]...)
-		r, size := utf8.DecodeRuneInString(s[i:])
-		switch {
-		case c == '"' || c == '\\':
-			out = append(out, '\\', c)
-		case r == utf8.RuneError && size == 1:
-			out = fmt.Appendf(out, "%%%02X", c)
-		case r < 0xa0: // a terminal would obey these
-			out = fmt.Appendf(out, `\u%04x`, r)
-		default:
-			out = append(out, s[i:i+size]...)
-		}
-		i += size - 1
-		plain = i + 1
-	}
-	return append(append(out, s[plain:]...), '"')
-}
-
-// validText is s as it reads once appendString has written it.
+// validText is s as it reads once recordjson.AppendString has written it.
 func validText(s string) string {
 	if utf8.ValidString(s) {
 		return s
 	}
-	return gjson.ParseBytes(appendString(nil, s)).Str
+	return gjson.ParseBytes(recordjson.AppendString(nil, s)).Str
 }
 
 // unescapeQuery leaves text whose escapes are broken as it is.

@@ -1,0 +1,91 @@
+// Package produce is the command that sends files to a topic.
+package produce
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/internal/cli/delivery"
+	"github.com/evenkeel/evenkeel/internal/cli/flags"
+	"github.com/evenkeel/evenkeel/internal/input"
+)
+
+type produceCommand struct {
+	producer  flags.Producer
+	input     flags.Input
+	partition int32
+	headers   []string
+}
+
+func Command() *cobra.Command {
+	var c produceCommand
+	cmd := &cobra.Command{
+		Use:   "produce [FILE...]",
+		Short: "Send the lines of files or standard input to a topic",
+		Long: `Send the lines of files, or of standard input, to a topic.
+
+By default each key's records are stored in order and once, on the partition
+that Java's client would choose. While a partition is stalled, its records wait
+on disk and the others go on. Records that an earlier run left there go first.
+
+The exit status is 0 only if Kafka has acknowledged every record.`,
+		Example: `  echo 'user-1:hello' | evenkeel produce -b localhost:9092 -t demo -K:
+  evenkeel produce -b localhost:9092 -t http --spread hot access.log.gz
+  evenkeel produce -F client.properties -t orders --key customer.id orders.jsonl`,
+		RunE: c.run,
+	}
+	c.producer.Register(cmd)
+	c.producer.RegisterPlacement(cmd)
+	c.input.Register(cmd)
+	cmd.Flags().Int32VarP(&c.partition, "partition", "p", 0, "send every record to this `partition`")
+	cmd.Flags().StringArrayVarP(&c.headers, "header", "H", nil, "add a header, as `name=value`, or a name alone for a null value; may be repeated")
+	for _, flag := range []string{"spread", "follow-lag", "strategy", "fix", "null-keys"} {
+		cmd.MarkFlagsMutuallyExclusive("partition", flag)
+	}
+	return cmd
+}
+
+func (c *produceCommand) run(cmd *cobra.Command, files []string) error {
+	record := evenkeel.Record{Topic: c.producer.Topic}
+	if cmd.Flags().Changed("partition") && c.partition != -1 { // as in kcat, -1 leaves the choice to routing
+		record.Partition = evenkeel.To(c.partition)
+	}
+	for _, text := range c.headers {
+		name, value, hasValue := strings.Cut(text, "=")
+		header := evenkeel.Header{Key: name}
+		if hasValue {
+			header.Value = []byte(value)
+		}
+		record.Headers = append(record.Headers, header)
+	}
+	reader, err := c.input.Open(cmd, files)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = reader.Close() }()
+	d, err := delivery.Start(cmd, &c.producer)
+	if err != nil {
+		return err
+	}
+	d.ShowProgress(reader.Progress)
+	err = sendLines(cmd, d, reader, &record)
+	return d.Finish(err, flags.InputNotes(reader)...)
+}
+
+func sendLines(cmd *cobra.Command, d *delivery.Delivery, reader *input.Reader, record *evenkeel.Record) error {
+	// A file can be read again from any line, but what was taken from a pipe is sent even after a signal.
+	_, fileBytes := reader.Progress()
+	ctx := cmd.Context()
+	for reader.Scan() {
+		if fileBytes > 0 && ctx.Err() != nil {
+			return delivery.NotSentFrom(reader.File(), reader.Line(), input.ErrStopped)
+		}
+		record.Key, record.Value = reader.Key(), reader.Value()
+		if err := d.Send(record, reader.File(), reader.Line()); err != nil {
+			return err
+		}
+	}
+	return reader.Err()
+}
