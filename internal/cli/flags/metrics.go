@@ -22,11 +22,12 @@ import (
 	"github.com/evenkeel/evenkeel/metrics"
 )
 
-// Metrics is --metrics, for the commands that run for long. Call serve
+// Metrics is --metrics, for the commands that run for long. Call Serve
 // before any work begins, so that a port that is taken costs no records.
 type Metrics struct {
 	address  listenAddress
 	registry *prometheus.Registry // nil without the flag
+	mux      *http.ServeMux
 }
 
 func (f *Metrics) Register(cmd *cobra.Command) {
@@ -46,10 +47,10 @@ func (f *Metrics) Serve(cmd *cobra.Command) (stop func(), err error) {
 	f.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	log := term.NewLogger(cmd.ErrOrStderr())
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(f.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	f.mux = http.NewServeMux()
+	f.mux.Handle("GET /metrics", promhttp.HandlerFor(f.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
 	server := &http.Server{
-		Handler: mux, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		Handler: f.mux, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute,
 	}
 	var serving sync.WaitGroup
@@ -65,10 +66,22 @@ func (f *Metrics) Serve(cmd *cobra.Command) (stop func(), err error) {
 	}, nil
 }
 
-func (f *Metrics) WatchProducer(producer *evenkeel.Producer) {
-	if f.registry != nil {
-		f.registry.MustRegister(metrics.NewProducerCollector(producer.Stats))
+// Handle adds a page to the server that Serve started, if it started one.
+func (f *Metrics) Handle(pattern string, handler http.Handler) {
+	if f.mux != nil {
+		f.mux.Handle(pattern, handler)
 	}
+}
+
+// Watch adds a collector to the metrics, if Serve is serving them.
+func (f *Metrics) Watch(collector prometheus.Collector) {
+	if f.registry != nil {
+		f.registry.MustRegister(collector)
+	}
+}
+
+func (f *Metrics) WatchProducer(producer *evenkeel.Producer) {
+	f.Watch(metrics.NewProducerCollector(producer.Stats))
 }
 
 // WatchConsumer gives config a monitor if it needs one.
