@@ -3,21 +3,13 @@ package evenkeel
 import (
 	"context"
 	"errors"
-	"hash/maphash"
-	"log/slog"
-	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/evenkeel/evenkeel/internal/consumer/dispatch"
+	"github.com/evenkeel/evenkeel/internal/cluster"
+	"github.com/evenkeel/evenkeel/internal/consumer"
+	"github.com/evenkeel/evenkeel/internal/consumer/attempt"
 )
-
-// consumerExitGrace bounds each wait at the very end, when nothing can be lost
-// any more: for leaving the group, and for cancelled handlers to return.
-const consumerExitGrace = 2 * time.Second
 
 // Consume calls handle for every record of the topics, at least once. An offset
 // is committed only when everything before it in its partition is finished.
@@ -43,147 +35,47 @@ func Consume(ctx context.Context, config ConsumerConfig, handle func(context.Con
 	if err != nil {
 		return err
 	}
-	c := newConsumer(ctx, config, handle)
-	defer c.close()
-	if err := c.connect(); err != nil {
-		if ctx.Err() != nil {
-			return nil // stopped before any work began
-		}
-		return err
-	}
-	return c.run(ctx)
-}
-
-type consumer struct {
-	config ConsumerConfig
-	handle func(context.Context, Message) error
-	log    *slog.Logger
-	pool   *dispatch.Pool
-
-	// running ends when the consumer should stop, and life once it has drained.
-	running, life context.Context
-	stop, end     context.CancelFunc
-	helpers       sync.WaitGroup // end with life, unless the user's code hangs
-
-	// Set by connect.
-	admin       *kadm.Client // never joins the group
-	adminClient *kgo.Client
-	client      *kgo.Client
-	deadLetters *deadLetterWriter
-	topics      kadm.TopicDetails        // as at the start
-	firsts      map[topicPartition]int64 // where StartAtEnd begins
-	extents     map[topicPartition]logExtent
-
-	commitTurn chan struct{} // holds a value during a commit
-	commits    commitState   // guarded by commitTurn
-	overdue    atomic.Int64  // calls that have outlived HandlerTimeout
-	round      atomic.Pointer[pollRound]
-	troubled   atomic.Bool // an interruption is logged, and its end is not
-	sizer      fetchSizer
-
-	mu       sync.Mutex
-	assigned map[topicPartition]*assignment
-	err      error // the first reason to fail
-}
-
-func newConsumer(ctx context.Context, config ConsumerConfig, handle func(context.Context, Message) error) *consumer {
-	c := &consumer{
-		config: config, handle: handle, log: config.Logger,
-		commitTurn: make(chan struct{}, 1),
-		assigned:   map[topicPartition]*assignment{},
-	}
-	if config.Group != "" {
-		c.log = c.log.With("group", config.Group)
-	}
-	c.running, c.stop = context.WithCancel(ctx)
-	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
-	c.pool = dispatch.NewPool(dispatch.Config{
-		Concurrency:   config.Concurrency,
-		WindowRecords: config.WindowRecords,
-		MemoryBytes:   config.MemoryBytes,
-		KeyOf:         orderingOf(config),
-		OnRoom:        func() { c.interruptPoll() },
-		Limit:         config.StopAfter,
-		OnLimit:       c.stop,
-	})
+	engine := config.forEngine()
+	engine.Attempts.Handle = func(ctx context.Context, r *kgo.Record, nth int) error { return handle(ctx, messageOf(r, nth)) }
+	c := consumer.New(ctx, engine)
 	if config.Monitor != nil {
 		config.Monitor.consumer.Store(c)
 	}
-	return c
+	err = c.Run(ctx)
+	if stopped, ok := errors.AsType[*attempt.RecordError](err); ok {
+		return (*RecordError)(stopped)
+	}
+	return err
 }
 
-func orderingOf(config ConsumerConfig) dispatch.KeyFunc {
-	if config.PartitionOrder {
-		return func(*kgo.Record) (uint64, bool) { return 0, true }
-	}
-	seed := maphash.MakeSeed()
-	return func(r *kgo.Record) (uint64, bool) {
-		if _, moved := lastHeaderValue(r.Headers, MovedHeader); moved || r.Key == nil {
-			return 0, false
-		}
-		return maphash.Bytes(seed, r.Key), true
+func (c ConsumerConfig) forEngine() consumer.Config {
+	return consumer.Config{
+		Brokers: c.Brokers, Connection: cluster.Connection(c.Connection), Logger: c.Logger, Monitored: c.Monitor != nil,
+		Group: c.Group, InstanceID: c.InstanceID, SessionTimeout: c.SessionTimeout,
+		Topics: c.Topics, SkipLost: c.SkipLost, ReadUncommitted: c.ReadUncommitted,
+		StartAtEnd: c.StartAtEnd, StopAtEnd: c.StopAtEnd, StopAfter: c.StopAfter,
+		PartitionOrder: c.PartitionOrder, WindowRecords: c.WindowRecords, MemoryBytes: c.MemoryBytes,
+		Attempts:        attempt.Config{Concurrency: c.Concurrency, MaxAttempts: c.MaxAttempts, Backoff: c.Backoff, Timeout: c.HandlerTimeout},
+		DeadLetterTopic: c.DeadLetterTopic, OpenDeadLetters: c.openDeadLetters,
+		BeforeCommit: c.BeforeCommit, CommitInterval: c.CommitInterval, DrainTimeout: c.DrainTimeout,
 	}
 }
 
-func (c *consumer) run(caller context.Context) error {
-	c.helpers.Go(c.commitRegularly)
-	c.helpers.Go(c.watchTopics)
-	c.helpers.Go(c.logHeldRecords)
-	if c.config.StopAtEnd {
-		c.helpers.Go(c.watchEnd)
-	}
-	c.fetch()
-	last := c.assignments()
-	c.drain(last)
-	if c.config.BeforeCommit != nil && c.failure() == nil && caller.Err() == nil {
-		c.awaitOutput(caller)
-	}
-	if err := c.release(last); isDropped(err) {
-		c.warnOfRepeats(err) // as harmless as when a heartbeat finds it out first
-	} else if err != nil {
-		c.fail(err)
-	}
-	return c.failure()
+// deadLetterWriter is the producer that a consumer gives records up to.
+type deadLetterWriter struct {
+	*Producer
+	topic string
 }
 
-func (c *consumer) failure() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.err
+func (c ConsumerConfig) openDeadLetters(ctx context.Context, seeds []string) (attempt.Writer, error) {
+	producer, err := NewProducer(ctx, ProducerConfig{Brokers: seeds, Connection: c.Connection, Logger: c.Logger})
+	if err != nil {
+		return nil, err
+	}
+	return deadLetterWriter{producer, c.DeadLetterTopic}, nil
 }
 
-// fail stops the consumer, which returns the first such error.
-func (c *consumer) fail(err error) {
-	c.mu.Lock()
-	if c.err == nil {
-		c.err = err
-	}
-	c.mu.Unlock()
-	c.stop()
-}
-
-func (c *consumer) close() {
-	c.stop()
-	if c.client != nil {
-		c.leave()
-	}
-	c.end()
-	for _, client := range []*kgo.Client{c.client, c.adminClient} {
-		if client != nil {
-			client.Close()
-		}
-	}
-	c.deadLetters.close(c.life)
-
-	ended := make(chan struct{})
-	go func() {
-		c.pool.Close()
-		c.helpers.Wait()
-		close(ended)
-	}()
-	select {
-	case <-ended:
-	case <-time.After(consumerExitGrace):
-		c.log.Warn("a cancelled call is still running; its result will be ignored")
-	}
+func (w deadLetterWriter) Write(ctx context.Context, r *kgo.Record) error {
+	_, err := w.SendSync(ctx, Record{Topic: w.topic, Key: r.Key, Value: r.Value, Headers: r.Headers})
+	return err
 }

@@ -1,16 +1,16 @@
 package evenkeel
 
 import (
-	"context"
-	"slices"
 	"sync/atomic"
+
+	"github.com/evenkeel/evenkeel/internal/consumer"
 )
 
 // ConsumerMonitor gives snapshots of the consumer whose config last held it,
 // also after [Consume] has returned. The zero value is ready, and it is safe
 // for concurrent use.
 type ConsumerMonitor struct {
-	consumer atomic.Pointer[consumer]
+	consumer atomic.Pointer[consumer.Consumer]
 }
 
 // ConsumerStats is a snapshot of a consumer.
@@ -64,33 +64,13 @@ func (m *ConsumerMonitor) Stats() ConsumerStats {
 	if c == nil {
 		return ConsumerStats{}
 	}
-	stats := ConsumerStats{Group: c.config.Group, ConsumerCounts: ConsumerCounts(c.pool.Counts())}
-	for _, a := range c.assignments() {
-		state := a.queue.State()
-		partition := ConsumerPartitionStats{
-			Topic: a.topic, Partition: a.partition, ConsumerCounts: ConsumerCounts(state.Counts),
-			InFlight: state.Active, WindowRecords: state.Records, WindowBytes: state.Bytes, Paused: state.Full, Committed: -1,
-		}
-		if c.config.Group != "" {
-			partition.Committed = a.committed.Load()
-		}
-		if state.Frontier.Offset >= 0 {
-			partition.Lag = max(a.logEnd.Load()-state.Frontier.Offset, 0)
-		}
-		stats.Partitions = append(stats.Partitions, partition)
+	now := c.Stats()
+	stats := ConsumerStats{Group: now.Group, ConsumerCounts: ConsumerCounts(now.Counts)}
+	for _, p := range now.Partitions {
+		stats.Partitions = append(stats.Partitions, ConsumerPartitionStats{
+			Topic: p.Topic, Partition: p.Partition, ConsumerCounts: ConsumerCounts(p.Counts),
+			InFlight: p.Active, WindowRecords: p.Records, WindowBytes: p.Bytes, Paused: p.Full, Committed: p.Committed, Lag: p.Lag,
+		})
 	}
 	return stats
-}
-
-func (c *consumer) refreshPausedEnds(ctx context.Context) {
-	paused := slices.DeleteFunc(c.assignments(), func(a *assignment) bool { return !a.queue.State().Full })
-	if len(paused) == 0 {
-		return
-	}
-	ends, _ := c.admin.ListEndOffsets(ctx, c.config.Topics...) // whatever is missing keeps its last value
-	for _, a := range paused {
-		if end, ok := ends.Lookup(a.topic, a.partition); ok && end.Err == nil {
-			a.logEnd.Store(end.Offset)
-		}
-	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/evenkeel/evenkeel/internal/consumer/attempt"
 	"github.com/evenkeel/evenkeel/route"
 )
 
@@ -28,7 +29,7 @@ type Message struct {
 
 // Header returns the value of the last header with this name.
 func (m Message) Header(name string) (value []byte, ok bool) {
-	return lastHeaderValue(m.Headers, name)
+	return attempt.LastHeader(m.Headers, name)
 }
 
 // Moved reports whether a producer let the record leave its key's partition,
@@ -41,19 +42,10 @@ func (m Message) Moved() (reason route.Reason, moved bool) {
 	return reason, moved
 }
 
-func lastHeaderValue(headers []Header, name string) ([]byte, bool) {
-	for i := len(headers) - 1; i >= 0; i-- {
-		if headers[i].Key == name {
-			return headers[i].Value, true
-		}
-	}
-	return nil, false
-}
-
-func messageOf(r *kgo.Record, attempt int) Message {
+func messageOf(r *kgo.Record, nth int) Message {
 	return Message{
 		Topic: r.Topic, Partition: r.Partition, Offset: r.Offset,
 		Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Timestamp,
-		Attempt: attempt,
+		Attempt: nth,
 	}
 }

@@ -7,17 +7,18 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
-	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
+	"github.com/evenkeel/evenkeel/internal/releases"
 )
 
 // ErrNeverReleased is the error of [Releases.Fetch] for a key that the cluster
 // has no release or pin of.
-var ErrNeverReleased = errors.New("the key has never been released")
+var ErrNeverReleased = releases.ErrNeverReleased
 
-var errReleasesClosed = errors.New("the releases are closed")
+// ReleasesTopic names the compacted topic that holds a topic's releases.
+func ReleasesTopic(topic string) string { return releases.TopicOf(topic) }
 
 // ReleasesConfig configures [OpenReleases]. Brokers and Topic are required.
 type ReleasesConfig struct {
@@ -38,8 +39,8 @@ func (c ReleasesConfig) validate() error {
 	if len(c.Brokers) == 0 {
 		problems = append(problems, errors.New("ReleasesConfig.Brokers is empty"))
 	}
-	if longest := longestName - len(releasesSuffix); c.Topic == "" || len(c.Topic) > longest {
-		problems = append(problems, fmt.Errorf("ReleasesConfig.Topic is %q: a topic with releases has a name of 1 to %d characters", c.Topic, longest))
+	if c.Topic == "" || len(c.Topic) > releases.LongestTopic {
+		problems = append(problems, fmt.Errorf("ReleasesConfig.Topic is %q: a topic with releases has a name of 1 to %d characters", c.Topic, releases.LongestTopic))
 	}
 	return errors.Join(problems...)
 }
@@ -51,26 +52,7 @@ func (c ReleasesConfig) validate() error {
 // record alone decides its state. So all views agree once they have caught up,
 // whatever compaction has removed. Letting the first release win would not do:
 // that is the record which compaction drops.
-type Releases struct {
-	config  ReleasesConfig
-	topic   string // the one that holds the releases
-	log     *slog.Logger
-	control *cluster.Control
-	view    atomic.Pointer[releaseTable]
-	watches keyWatches
-
-	life  context.Context
-	end   context.CancelFunc
-	calls sync.WaitGroup // the follower, and calls that use the cluster
-
-	opening chan struct{} // holds a value while the writer is opened
-
-	mu       sync.Mutex
-	progress releasesProgress
-	changed  chan struct{} // closed when progress changes
-	writer   *Producer     // nil until the first write
-	closed   bool
-}
+type Releases struct{ view *releases.View }
 
 // Release is the state of a key that has been released or pinned.
 type Release struct {
@@ -93,105 +75,93 @@ func OpenReleases(ctx context.Context, config ReleasesConfig) (*Releases, error)
 		return nil, err
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	r := &Releases{
-		config:  config,
-		topic:   ReleasesTopic(config.Topic),
-		control: cluster.NewControl(cluster.Connection(config.Connection), config.Brokers),
-		opening: make(chan struct{}, 1),
-		changed: make(chan struct{}),
-	}
-	r.log = config.Logger.With("topic", r.topic)
-	r.view.Store(newReleaseTable())
-	r.life, r.end = context.WithCancel(context.WithoutCancel(ctx))
-	_, err := r.control.Metadata(ctx)
-	if err == nil {
-		r.calls.Go(r.follow)
-		err = r.awaitLoad(ctx)
-	}
+	view, err := releases.Open(ctx, releases.Config{
+		Brokers: config.Brokers, Connection: cluster.Connection(config.Connection), Topic: config.Topic, Logger: config.Logger,
+		OpenWriter: config.openWriter,
+	})
 	if err != nil {
-		r.Close()
 		return nil, err
 	}
-	return r, nil
+	return &Releases{view}, nil
 }
 
 // Released reports whether the key is known to be released. It allocates
 // nothing and takes no lock, and is meant for [route.Config.Released].
-func (r *Releases) Released(key []byte) bool {
-	e := r.view.Load().get(key)
-	return e != nil && e.state == keyReleased
-}
+func (r *Releases) Released(key []byte) bool { return r.view.Released(key) }
 
 // Lookup is Released with the key's payload, which must not be changed. A key
 // that has been pinned again still has its payload.
-func (r *Releases) Lookup(key []byte) (payload []byte, released bool) {
-	e := r.view.Load().get(key)
-	if e == nil {
-		return nil, false
-	}
-	return e.payload(), e.state == keyReleased
-}
+func (r *Releases) Lookup(key []byte) (payload []byte, released bool) { return r.view.Lookup(key) }
 
 // Fetch returns the payload of a key that is or was released, which must not
 // be changed. If the view lacks the key, or has it pinned without a payload,
 // Fetch first catches up with the cluster, so it finds the payload for any
 // record that was spread as released.
 func (r *Releases) Fetch(ctx context.Context, key []byte) ([]byte, error) {
-	e := r.view.Load().get(key)
-	if e == nil || e.state == keyPinned && e.payload() == nil {
-		if err := r.Sync(ctx); err != nil {
-			return nil, err
-		}
-		if e = r.view.Load().get(key); e == nil {
-			return nil, ErrNeverReleased
-		}
-	}
-	return e.payload(), nil
+	return r.view.Fetch(ctx, key)
 }
 
 // All gives each key that has been released or pinned, in no order. Its bytes
 // must not be changed.
 func (r *Releases) All() iter.Seq[Release] {
 	return func(yield func(Release) bool) {
-		for e := range r.view.Load().entries() {
-			if !yield(Release{Key: e.key(), Payload: e.payload(), Pinned: e.state == keyPinned}) {
-				return
-			}
-		}
+		r.view.All()(func(release releases.Release) bool { return yield(Release(release)) })
 	}
 }
+
+// Sync returns once the view holds every release and pin that had been stored
+// when it was called. It waits out an outage for as long as ctx allows.
+func (r *Releases) Sync(ctx context.Context) error { return r.view.Sync(ctx) }
+
+// Release frees a key to leave its partition, whatever its state, and returns
+// once that is stored and in this view. The payload, such as the key's rule,
+// replaces the one that the key has; nil keeps it. Of two releases, the one
+// stored last holds.
+//
+// It waits out an outage for as long as ctx allows. After an error the release
+// may or may not be stored. It is safe to repeat.
+func (r *Releases) Release(ctx context.Context, key, payload []byte) error {
+	return r.view.Release(ctx, key, payload)
+}
+
+// TryRelease is Release for a consumer that has learned a key's payload. It
+// reports false, and leaves the key alone, if the key has a payload already or
+// [Releases.Pin] has pinned it. If it overtakes a pin that was stored while it
+// ran, it pins the key again before it returns.
+func (r *Releases) TryRelease(ctx context.Context, key, payload []byte) (released bool, err error) {
+	return r.view.TryRelease(ctx, key, payload)
+}
+
+// Pin calls a key home and keeps it there until the next [Releases.Release],
+// also if it has not been released yet. It returns once that is stored and in
+// this view. The key keeps its payload, for the records that were spread before
+// producers heard.
+func (r *Releases) Pin(ctx context.Context, key []byte) error { return r.view.Pin(ctx, key) }
 
 // Close stops following, and ends the calls that wait for the cluster. The last
 // view can still be read.
-func (r *Releases) Close() {
-	r.mu.Lock()
-	again := r.closed
-	r.closed = true
-	r.mu.Unlock()
-	if again {
-		return
-	}
-	r.end()
-	r.calls.Wait()
-	r.control.Close()
-	if r.writer != nil {
-		_ = r.writer.Close(r.life) // each write has told its own caller
-	}
+func (r *Releases) Close() { r.view.Close() }
+
+// releasesWriter is the producer that a view writes with.
+type releasesWriter struct {
+	*Producer
+	topic string
 }
 
-// call runs work with a context that also ends at Close, which waits for it.
-func (r *Releases) call(ctx context.Context, work func(context.Context) error) error {
-	r.mu.Lock()
-	if r.closed {
-		r.mu.Unlock()
-		return errReleasesClosed
+func (c ReleasesConfig) openWriter(ctx context.Context) (releases.Writer, error) {
+	producer, err := NewProducer(ctx, ProducerConfig{
+		Brokers: c.Brokers, Connection: c.Connection, Logger: c.Logger,
+		OnStall:         StallWait,
+		DeliveryTimeout: 365 * 24 * time.Hour, // each caller's context sets its own limit
+		OnFailure:       func(Result) {},      // SendSync returns it
+	})
+	if err != nil {
+		return nil, err
 	}
-	r.calls.Add(1)
-	r.mu.Unlock()
-	defer r.calls.Done()
+	return releasesWriter{producer, ReleasesTopic(c.Topic)}, nil
+}
 
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(r.life, func() { cancel(errReleasesClosed) })()
-	return work(ctx)
+func (w releasesWriter) Write(ctx context.Context, key, value []byte) (offset int64, err error) {
+	at, err := w.SendSync(ctx, Record{Topic: w.topic, Key: key, Value: value, Partition: To(0)})
+	return at.Offset, err
 }

@@ -1,4 +1,5 @@
-// Package cluster talks to brokers: connections, metadata and producer ids.
+// Package cluster talks to brokers: connections, metadata, plain fetches and
+// producer ids.
 package cluster
 
 import (

@@ -54,6 +54,14 @@ func NewControl(connection Connection, seeds []string) *Control {
 	return &Control{connection: connection, seeds: seeds, ctx: ctx, cancel: cancel, peers: map[string]*peer{}}
 }
 
+// Expect pins the cluster before any broker has answered, so that a broker of
+// another is refused from the start. Otherwise the first answer decides.
+func (c *Control) Expect(clusterID string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.clusterID = clusterID
+}
+
 // Close ends all questions. None may be asked while or after it runs.
 func (c *Control) Close() {
 	c.cancel()

@@ -18,11 +18,6 @@ const (
 // ReadCommitted is the isolation level that hides open and aborted transactions.
 const ReadCommitted = 1
 
-// Request sends one request to one broker, and waits for as long as ctx allows.
-func (c *Control) Request(ctx context.Context, address string, request kmsg.Request) (kmsg.Response, error) {
-	return c.request(ctx, address, request)
-}
-
 // Offset is a position in a partition, or the reason that it is not known.
 type Offset struct {
 	At  int64

@@ -13,12 +13,7 @@ import (
 	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
-const (
-	// TopicGrace is how long a topic may be unknown before we believe it:
-	// brokers hear of a new one at slightly different times.
-	TopicGrace = 3 * time.Second
-	findRetry  = 150 * time.Millisecond
-)
+const findRetry = 150 * time.Millisecond
 
 // Found is all that is needed to start sending to a topic.
 type Found struct {
@@ -28,8 +23,10 @@ type Found struct {
 	Settings  Settings
 }
 
-// Find is Describe, tried for TopicGrace, with an error that names the topic.
+// Find is Describe, tried until the topic is really missing, with an error that
+// names the topic. Other trouble gets TopicGrace to pass.
 func (c *Control) Find(ctx context.Context, name string) (Found, error) {
+	var absence Absence
 	for start := time.Now(); ; c.Rotate() {
 		found, err := c.Describe(ctx, name)
 		switch {
@@ -37,7 +34,13 @@ func (c *Control) Find(ctx context.Context, name string) (Found, error) {
 			return found, nil
 		case found.Brokers == nil && !c.reached():
 			return found, err
-		case errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.InvalidTopicException) || time.Since(start) >= TopicGrace:
+		case errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.InvalidTopicException):
+			return found, TopicError(name, err)
+		case errors.Is(err, kerr.UnknownTopicOrPartition):
+			if absence.Confirm(time.Now(), TopicGrace) {
+				return found, TopicError(name, err)
+			}
+		case time.Since(start) >= TopicGrace:
 			return found, TopicError(name, err)
 		}
 		if !sleep.Within(ctx, findRetry) {

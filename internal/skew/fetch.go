@@ -2,6 +2,7 @@ package skew
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/internal/cluster"
 	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
@@ -142,30 +144,23 @@ func (f *fetcher) fetchFrom(ctx context.Context, leader int32, partitions []int3
 	if leader < 0 {
 		return fmt.Errorf("partition %d has no leader", partitions[0])
 	}
-	response, err := f.request(partitions, left).RequestWith(ctx, f.client.Broker(int(leader)))
-	if err == nil {
-		err = kerr.ErrorForCode(response.ErrorCode)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot fetch from broker %d: %w", leader, plainly(err))
-	}
 	advanced := false
-	for _, topic := range response.Topics {
-		for i := range topic.Partitions {
-			p := topic.Partitions[i].Partition
-			if !slices.Contains(partitions, p) {
-				continue
-			}
-			before := left[p].start
-			if err := f.take(&topic.Partitions[i], &left[p], keep); err != nil {
-				return fmt.Errorf("cannot read partition %d: %w", p, err)
-			}
-			advanced = advanced || left[p].start > before
+	var unreadable error
+	throttled, err := f.request(partitions, left).Each(ctx, f.client.Broker(int(leader)), func(fetched cluster.Fetched) error {
+		run := &left[fetched.Partition]
+		before := run.start
+		if err := f.take(fetched, run, keep); err != nil {
+			unreadable = fmt.Errorf("cannot read partition %d: %w", fetched.Partition, err)
 		}
+		advanced = advanced || run.start > before
+		return unreadable
+	})
+	if err != nil {
+		return cmp.Or(unreadable, fmt.Errorf("cannot fetch from broker %d: %w", leader, plainly(err)))
 	}
 	// A broker that has anything gives at least one batch, whatever its size,
 	// unless it is throttling us. So compaction has left nothing in these runs.
-	if !advanced && response.ThrottleMillis == 0 {
+	if !advanced && !throttled {
 		for _, p := range partitions {
 			left[p].start = left[p].end
 		}
@@ -173,29 +168,19 @@ func (f *fetcher) fetchFrom(ctx context.Context, leader int32, partitions []int3
 	return nil
 }
 
-func (f *fetcher) request(partitions []int32, left []offsets) *kmsg.FetchRequest {
-	topic := kmsg.NewFetchRequestTopic()
-	topic.Topic, topic.TopicID = f.topic, f.topicID
+func (f *fetcher) request(partitions []int32, left []offsets) cluster.Fetch {
+	fetch := cluster.Fetch{Topic: f.topic, TopicID: f.topicID, Uncommitted: true, MaxBytes: maxResponseBytes}
 	for _, p := range partitions {
-		partition := kmsg.NewFetchRequestTopicPartition()
-		partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = p, left[p].start, f.asked[p]
-		topic.Partitions = append(topic.Partitions, partition)
+		fetch.Parts = append(fetch.Parts, cluster.FetchPart{Partition: p, Offset: left[p].start, MaxBytes: f.asked[p], LeaderEpoch: cluster.AnyEpoch})
 	}
-	request := kmsg.NewPtrFetchRequest()
-	request.ReplicaID, request.SessionEpoch, request.MaxBytes = -1, -1, maxResponseBytes
-	request.Topics = append(request.Topics, topic)
-	return request
+	return fetch
 }
 
-var decompressor = kgo.DefaultDecompressor()
-
-func (f *fetcher) take(fetched *kmsg.FetchResponseTopicPartition, run *offsets, keep func([]*kgo.Record)) error {
-	if fetched.ErrorCode == kerr.OffsetOutOfRange.Code {
+func (f *fetcher) take(read cluster.Fetched, run *offsets, keep func([]*kgo.Record)) error {
+	if errors.Is(read.Err, kerr.OffsetOutOfRange) {
 		run.start = run.end // retention has deleted it since the offsets were listed
 		return nil
 	}
-	options := kgo.ProcessFetchPartitionOpts{Offset: run.start, Topic: f.topic, Partition: fetched.Partition}
-	read, next := kgo.ProcessFetchPartition(options, fetched, decompressor, nil)
 	if read.Err != nil {
 		return read.Err
 	}
@@ -203,8 +188,8 @@ func (f *fetcher) take(fetched *kmsg.FetchResponseTopicPartition, run *offsets, 
 		read.Records = read.Records[:past]
 	}
 	keep(read.Records)
-	if run.start = min(max(next, run.start), run.end); run.length() > 0 {
-		f.asked[fetched.Partition] = min(2*f.asked[fetched.Partition], maxPartitionBytes)
+	if run.start = min(max(read.Next, run.start), run.end); run.length() > 0 {
+		f.asked[read.Partition] = min(2*f.asked[read.Partition], maxPartitionBytes)
 	}
 	return nil
 }

@@ -1,19 +1,21 @@
-package evenkeel
+package consumer
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel/internal/consumer/dispatch"
 	"github.com/evenkeel/evenkeel/internal/sleep"
 )
+
+// fetchMaxWait is short because a resumed partition waits for the fetch in
+// flight to its broker, while the rest of its window runs out.
+const fetchMaxWait = 100 * time.Millisecond
 
 // pauseGrace is how long a full window may take to empty before its partition
 // is paused. Pausing throws away a fetch, which quick handlers would feel.
@@ -27,8 +29,8 @@ type pollRound struct {
 
 // interruptPoll returns a channel that closes when the round in progress is
 // over, or nil before the first. It takes no lock.
-func (c *consumer) interruptPoll() <-chan struct{} {
-	round := c.round.Load()
+func (f *fetcher) interruptPoll() <-chan struct{} {
+	round := f.round.Load()
 	if round == nil {
 		return nil
 	}
@@ -39,7 +41,17 @@ func (c *consumer) interruptPoll() <-chan struct{} {
 // fetcher moves records from the client into the windows. It alone pauses and
 // resumes partitions.
 type fetcher struct {
-	*consumer
+	*lifetime
+	config  *Config
+	held    *holdings
+	catalog *catalog
+	client  *kgo.Client
+	sizer   fetchSizer
+
+	round    atomic.Pointer[pollRound]
+	troubled atomic.Bool // an interruption is logged, and its end is not
+
+	// Only the goroutine of run uses the rest.
 	filled      []*assignment // by the last poll
 	filledAt    time.Time
 	paused      []*assignment
@@ -47,12 +59,36 @@ type fetcher struct {
 	lastTrouble string               // as logged
 }
 
-func (c *consumer) fetch() {
-	f := fetcher{consumer: c, ended: map[*assignment]bool{}}
-	for c.running.Err() == nil {
-		ctx, interrupt := context.WithCancel(c.running)
+func (f *fetcher) options() []kgo.Opt {
+	reset := kgo.NoResetOffset()
+	if f.config.SkipLost {
+		reset = kgo.NewOffset().AtStart()
+	}
+	isolation := kgo.ReadCommitted()
+	if f.config.ReadUncommitted {
+		isolation = kgo.ReadUncommitted()
+	}
+	total, each := f.sizer.limits(f.config.MemoryBytes, 1)
+	return []kgo.Opt{
+		kgo.FetchMaxBytes(total),
+		kgo.FetchMaxPartitionBytes(each),
+		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()),
+		kgo.ConsumeResetOffset(reset),
+		kgo.FetchIsolationLevel(isolation),
+		kgo.KeepControlRecords(),
+		kgo.FetchMaxWait(fetchMaxWait),
+		kgo.MetadataMaxAge(topicWatchInterval),
+		kgo.WithHooks(&brokerReachLog{lifetime: f.lifetime}, &f.sizer),
+	}
+}
+
+// run returns when the consumer should stop.
+func (f *fetcher) run() {
+	f.ended = map[*assignment]bool{}
+	for f.running.Err() == nil {
+		ctx, interrupt := context.WithCancel(f.running)
 		round := &pollRound{interrupt, make(chan struct{})}
-		c.round.Store(round)
+		f.round.Store(round)
 		f.poll(ctx)
 		interrupt()
 		close(round.done)
@@ -65,7 +101,7 @@ func (f *fetcher) poll(ctx context.Context) {
 	if !f.pause(ctx) {
 		return
 	}
-	if f.pool.Overfull() {
+	if f.held.pool.Overfull() {
 		sleep.Within(ctx, pauseGrace)
 		return
 	}
@@ -77,17 +113,14 @@ func (f *fetcher) poll(ctx context.Context) {
 		}
 	})
 	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
-		if a := f.assignmentOf(topicPartition{p.Topic, p.Partition}); a != nil && len(p.Records) > 0 {
+		if a := f.held.of(topicPartition{p.Topic, p.Partition}); a != nil && len(p.Records) > 0 {
 			f.admit(a, p.FetchPartition)
 		}
 	})
 }
 
 func (f *fetcher) sizeFetches() {
-	f.mu.Lock()
-	partitions := max(len(f.assigned), 1)
-	f.mu.Unlock()
-	f.client.UpdateFetchMaxBytes(f.sizer.limits(f.config.MemoryBytes, partitions))
+	f.client.UpdateFetchMaxBytes(f.sizer.limits(f.config.MemoryBytes, max(f.held.count(), 1)))
 }
 
 func (f *fetcher) wantsNoMore(a *assignment) bool {
@@ -136,7 +169,7 @@ func (f *fetcher) admit(a *assignment, p kgo.FetchPartition) {
 	next, first := a.queue.State().End, p.Records[0].Offset
 	// Under SkipLost franz-go jumps without a word. Otherwise it never does.
 	if f.config.SkipLost && (first < next || next >= 0 && next < p.LogStartOffset) {
-		f.reportLost(a.topicPartition, next, p.LogStartOffset, p.HighWatermark)
+		f.reportLost(a.topicPartition, next, p.LogStartOffset, p.HighWatermark, true)
 	}
 	if a.queue.Add(f.batchOf(a, p.Records, next)) && !slices.Contains(f.filled, a) {
 		f.filled, f.filledAt = append(f.filled, a), time.Now()
@@ -145,7 +178,7 @@ func (f *fetcher) admit(a *assignment, p kgo.FetchPartition) {
 
 // batchOf leaves out what was written after the end, under StopAtEnd.
 func (f *fetcher) batchOf(a *assignment, records []*kgo.Record, next int64) dispatch.Batch {
-	end := f.extents[a.topicPartition].end
+	end := f.catalog.extents[a.topicPartition].end
 	if !f.config.StopAtEnd || records[len(records)-1].Offset < end {
 		return dispatch.NewBatch(records)
 	}
@@ -159,74 +192,4 @@ func (f *fetcher) batchOf(a *assignment, records []*kgo.Record, next int64) disp
 	}
 	batch.End = dispatch.Mark{Epoch: -1, Offset: max(end, next)}
 	return batch
-}
-
-// trouble stops the consumer for an error that waiting will not cure.
-func (f *fetcher) trouble(id topicPartition, err error) {
-	a := f.assignmentOf(id)
-	if errors.Is(err, context.Canceled) {
-		return
-	}
-	if loss, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
-		f.log.Warn("the broker has lost records that were already read; going on from where its log differs",
-			"topic", id.topic, "partition", id.partition, "from", loss.ConsumedTo, "to", loss.ResetTo)
-		if a != nil && loss.ResetTo < a.queue.State().End {
-			a.queue.Add(dispatch.Batch{End: dispatch.Mark{Epoch: -1, Offset: loss.ResetTo}})
-			delete(f.ended, a)
-		}
-		return
-	}
-	if errors.Is(err, kerr.OffsetOutOfRange) {
-		if a != nil {
-			f.outOfRange(a)
-		}
-		return
-	}
-	if errors.Is(err, kerr.UnknownTopicID) && id.topic != "" {
-		return // watchTopics tells a deleted topic from a broker that is behind
-	}
-	_, inGroup := errors.AsType[*kgo.ErrGroupSession](err)
-	switch {
-	case errors.Is(err, kerr.InconsistentGroupProtocol):
-		err = fmt.Errorf("group %q has members that lack the cooperative-sticky assignor; stop them or give it to them: %w",
-			f.config.Group, kerr.InconsistentGroupProtocol)
-	case inGroup:
-		err = fmt.Errorf("group %q: %w", f.config.Group, errors.Unwrap(err))
-	case id.topic != "":
-		err = fmt.Errorf("%v: %w", id, err)
-	}
-	if !passesWithTime(err, inGroup) {
-		f.fail(err)
-	} else if !f.troubled.Swap(true) || err.Error() != f.lastTrouble {
-		f.lastTrouble = err.Error()
-		f.log.Warn("consuming is interrupted; retrying", "error", err)
-	}
-}
-
-// troubleOver is called when a record comes or the group takes us in.
-func (c *consumer) troubleOver() {
-	if c.troubled.Swap(false) {
-		c.log.Info("consuming has resumed")
-	}
-}
-
-// passesWithTime tells outages from refusals and from data that cannot be read.
-func passesWithTime(err error, inGroup bool) bool {
-	code, ok := errors.AsType[*kerr.Error](err)
-	if !ok {
-		_, network := errors.AsType[net.Error](err)
-		// A proxy before a dead broker closes each connection. After a minute
-		// franz-go blames the TLS or SASL settings, but ours have worked.
-		_, closed := errors.AsType[*kgo.ErrFirstReadEOF](err)
-		return inGroup || network || closed || kgo.IsRetryableBrokerErr(err)
-	}
-	switch code {
-	case kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress:
-		return true // franz-go joins again
-	case kerr.UnknownServerError:
-		return true
-	case kerr.CorruptMessage:
-		return false // franz-go reports it only once it has lasted
-	}
-	return code.Retriable
 }

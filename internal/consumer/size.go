@@ -1,4 +1,4 @@
-package evenkeel
+package consumer
 
 import (
 	"sync"

@@ -1,8 +1,9 @@
-package evenkeel
+package attempt
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strconv"
@@ -12,9 +13,12 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel/internal/consumer/dispatch"
+	"github.com/evenkeel/evenkeel/internal/outcome"
 	"github.com/evenkeel/evenkeel/internal/sleep"
+	"github.com/evenkeel/evenkeel/route"
 )
 
 const (
@@ -32,68 +36,76 @@ const (
 // deadLetterOf keeps the key, the value and the headers as they are. The time
 // becomes a header: left in place, an old one would let retention delete the
 // record as soon as it arrived.
-func deadLetterOf(m Message, topic, group string, cause error) Record {
-	headers := slices.DeleteFunc(slices.Clone(m.Headers), func(h Header) bool {
+func deadLetterOf(m *kgo.Record, attempts int, group string, cause error) *kgo.Record {
+	headers := slices.DeleteFunc(slices.Clone(m.Headers), func(h kgo.RecordHeader) bool {
 		return h.Key == deadLetterHeader || strings.HasPrefix(h.Key, deadLetterHeader+"-")
 	})
 	add := func(suffix, value string) {
-		headers = append(headers, Header{Key: deadLetterHeader + suffix, Value: []byte(value)})
+		headers = append(headers, kgo.RecordHeader{Key: deadLetterHeader + suffix, Value: []byte(value)})
 	}
 	add("", deadLetterVersion)
 	add("-topic", m.Topic)
 	add("-partition", strconv.Itoa(int(m.Partition)))
 	add("-offset", strconv.FormatInt(m.Offset, 10))
-	add("-time", strconv.FormatInt(m.Time.UnixMilli(), 10))
+	add("-time", strconv.FormatInt(m.Timestamp.UnixMilli(), 10))
 	add("-group", group)
-	add("-attempts", strconv.Itoa(m.Attempt))
+	add("-attempts", strconv.Itoa(attempts))
 	text := cause.Error()
 	add("-error", strings.ToValidUTF8(text[:min(len(text), maxDeadLetterErrorBytes)], "?"))
-	if reason, moved := m.Header(MovedHeader); moved {
+	if reason, moved := LastHeader(m.Headers, route.MovedHeader); moved {
 		add("-moved", string(reason)) // the producer drops the header itself
 	}
-	return Record{Topic: topic, Key: m.Key, Value: m.Value, Headers: headers}
+	return &kgo.Record{Key: m.Key, Value: m.Value, Headers: headers}
 }
 
-type deadLetterWriter struct {
-	producer     *Producer
+// LastHeader returns the value of the last header with this name.
+func LastHeader(headers []kgo.RecordHeader, name string) ([]byte, bool) {
+	for i := len(headers) - 1; i >= 0; i-- {
+		if headers[i].Key == name {
+			return headers[i].Value, true
+		}
+	}
+	return nil, false
+}
+
+// Writer stores records in the dead-letter topic.
+type Writer interface {
+	// Write returns nil once the record's key, value and headers are acknowledged.
+	Write(context.Context, *kgo.Record) error
+	Close(context.Context) error
+}
+
+// DeadLetters is the line of records that wait to be written.
+type DeadLetters struct {
+	writer       Writer
 	topic, group string
 	log          *slog.Logger
 	failing      atomic.Bool
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards what follows
 	waiting []givenUp
 	writers int
 }
 
-// givenUp is a record that waits for its turn to be written.
-type givenUp struct {
-	assignment *assignment
-	task       dispatch.Task
-	cause      error
+// NewDeadLetters returns a line for the topic that writer writes to.
+func NewDeadLetters(writer Writer, topic, group string, log *slog.Logger) *DeadLetters {
+	return &DeadLetters{writer: writer, topic: topic, group: group, log: log.With("topic", topic)}
 }
 
-// openDeadLetters returns nil if there is no dead-letter topic.
-func openDeadLetters(ctx context.Context, config ConsumerConfig, seeds []string) (*deadLetterWriter, error) {
-	if config.DeadLetterTopic == "" {
-		return nil, nil
-	}
-	producer, err := NewProducer(ctx, ProducerConfig{Brokers: seeds, Connection: config.Connection, Logger: config.Logger})
-	if err != nil {
-		return nil, err
-	}
-	return &deadLetterWriter{
-		producer: producer, topic: config.DeadLetterTopic, group: config.Group,
-		log: config.Logger.With("topic", config.DeadLetterTopic),
-	}, nil
+// givenUp is a record that waits for its turn to be written.
+type givenUp struct {
+	spell *spell
+	task  dispatch.Task
+	cause error
 }
 
 // enqueue reports whether the caller must start a writer, which then calls next
 // until there is no more.
-func (w *deadLetterWriter) enqueue(g givenUp) (start bool) {
+func (w *DeadLetters) enqueue(g givenUp) (start bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.waiting) == cap(w.waiting) { // or each rebalance in an outage would add its windows
-		w.waiting = slices.DeleteFunc(w.waiting, func(g givenUp) bool { return g.assignment.ctx.Err() != nil })
+		w.waiting = slices.DeleteFunc(w.waiting, func(g givenUp) bool { return g.spell.ctx.Err() != nil })
 	}
 	w.waiting = append(w.waiting, g)
 	if start = w.writers < maxDeadLetterWrites; start {
@@ -102,7 +114,7 @@ func (w *deadLetterWriter) enqueue(g givenUp) (start bool) {
 	return start
 }
 
-func (w *deadLetterWriter) next() (g givenUp, ok bool) {
+func (w *DeadLetters) next() (g givenUp, ok bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.waiting) == 0 {
@@ -116,10 +128,10 @@ func (w *deadLetterWriter) next() (g givenUp, ok bool) {
 
 // write returns nil once the record is acknowledged. It waits out an outage,
 // and fails only if ctx ends or the record is refused for good.
-func (w *deadLetterWriter) write(ctx context.Context, m Message, cause error) error {
-	record := deadLetterOf(m, w.topic, w.group, cause)
+func (w *DeadLetters) write(ctx context.Context, t dispatch.Task, cause error) error {
+	record := deadLetterOf(t.Record, t.Attempt, w.group, cause)
 	for {
-		_, err := w.producer.SendSync(ctx, record)
+		err := w.writer.Write(ctx, record)
 		if err == nil && w.failing.Swap(false) {
 			w.log.Info("the dead-letter topic takes records again")
 		}
@@ -138,12 +150,15 @@ func (w *deadLetterWriter) write(ctx context.Context, m Message, cause error) er
 func refusedForGood(err error) bool {
 	code, fromBroker := errors.AsType[*kerr.Error](err)
 	return fromBroker && !code.Retriable ||
-		errors.Is(err, ErrTooLarge) || errors.Is(err, ErrUnknownTopic) || errors.Is(err, ErrCompacted)
+		errors.Is(err, outcome.ErrTooLarge) || errors.Is(err, outcome.ErrUnknownTopic) || errors.Is(err, outcome.ErrCompacted)
 }
 
-// close does not wait: no commit counts on a write that is still unacknowledged.
-func (w *deadLetterWriter) close(ended context.Context) {
-	if w != nil {
-		_ = w.producer.Close(ended)
+func (r *Runner) writeDeadLetters() {
+	for g, ok := r.deadLetters.next(); ok; g, ok = r.deadLetters.next() {
+		if err := r.deadLetters.write(g.spell.ctx, g.task, g.cause); err != nil {
+			r.stopAt(g.spell, g.task, fmt.Errorf("%w; and dead-letter topic %q did not take it: %w", g.cause, r.deadLetters.topic, err))
+		} else {
+			g.task.DeadLettered()
+		}
 	}
 }

@@ -1,4 +1,4 @@
-package evenkeel
+package releases
 
 import (
 	"bytes"
@@ -8,46 +8,46 @@ import (
 	"sync/atomic"
 )
 
-const fewestReleaseSlots = 16
+const fewestSlots = 16
 
-// releaseTable is a hash table with one writer, whose readers write no memory.
+// table is a hash table with one writer, whose readers write no memory.
 // A sync.Map would allocate for each []byte key, and the readers of a
 // sync.RWMutex contend for its counter.
-type releaseTable struct {
+type table struct {
 	seed  maphash.Seed
-	slots atomic.Pointer[releaseSlots]
+	slots atomic.Pointer[slotArray]
 	used  int // the writer's own; at most half of the slots
 }
 
-// releaseSlots has a length that is a power of two, and is probed linearly. A
+// slotArray has a length that is a power of two, and is probed linearly. A
 // slot is never emptied, so a reader cannot miss a key that is there.
-type releaseSlots []atomic.Pointer[releaseEntry]
+type slotArray []atomic.Pointer[entry]
 
-// releaseEntry does not change once it is in a table.
-type releaseEntry struct {
+// entry does not change once it is in a table.
+type entry struct {
 	data     []byte // the key, then the payload
 	hash     uint64
 	keyBytes int32
 	state    keyState
 }
 
-func (e *releaseEntry) key() []byte { return e.data[:e.keyBytes:e.keyBytes] }
+func (e *entry) key() []byte { return e.data[:e.keyBytes:e.keyBytes] }
 
-func (e *releaseEntry) payload() []byte {
+func (e *entry) payload() []byte {
 	if len(e.data) == int(e.keyBytes) {
 		return nil
 	}
 	return slices.Clip(e.data[e.keyBytes:])
 }
 
-func newReleaseTable() *releaseTable {
-	t := &releaseTable{seed: maphash.MakeSeed()}
-	t.slots.Store(new(make(releaseSlots, fewestReleaseSlots)))
+func newTable() *table {
+	t := &table{seed: maphash.MakeSeed()}
+	t.slots.Store(new(make(slotArray, fewestSlots)))
 	return t
 }
 
 // find returns the key's slot and its entry, or the empty slot where it belongs.
-func (s releaseSlots) find(hash uint64, key []byte) (*atomic.Pointer[releaseEntry], *releaseEntry) {
+func (s slotArray) find(hash uint64, key []byte) (*atomic.Pointer[entry], *entry) {
 	for i := hash; ; i++ {
 		slot := &s[i&uint64(len(s)-1)]
 		if e := slot.Load(); e == nil || e.hash == hash && bytes.Equal(e.key(), key) {
@@ -57,7 +57,7 @@ func (s releaseSlots) find(hash uint64, key []byte) (*atomic.Pointer[releaseEntr
 }
 
 // get returns nil for a key that is not known.
-func (t *releaseTable) get(key []byte) *releaseEntry {
+func (t *table) get(key []byte) *entry {
 	_, e := t.slots.Load().find(maphash.Bytes(t.seed, key), key)
 	if e == nil || e.state == keyUnknown || key == nil {
 		return nil
@@ -66,14 +66,14 @@ func (t *releaseTable) get(key []byte) *releaseEntry {
 }
 
 // set copies the key and the payload.
-func (t *releaseTable) set(key []byte, state keyState, payload []byte) {
+func (t *table) set(key []byte, state keyState, payload []byte) {
 	hash, slots := maphash.Bytes(t.seed, key), *t.slots.Load()
 	slot, old := slots.find(hash, key)
 	if old == nil && state == keyUnknown {
 		return
 	}
 	data := append(append(make([]byte, 0, len(key)+len(payload)), key...), payload...)
-	slot.Store(&releaseEntry{data: data, hash: hash, keyBytes: int32(len(key)), state: state})
+	slot.Store(&entry{data: data, hash: hash, keyBytes: int32(len(key)), state: state})
 	if old == nil {
 		if t.used++; t.used > len(slots)/2 {
 			t.rebuild()
@@ -82,16 +82,16 @@ func (t *releaseTable) set(key []byte, state keyState, payload []byte) {
 }
 
 // rebuild makes room, and drops the keys that have been forgotten.
-func (t *releaseTable) rebuild() {
+func (t *table) rebuild() {
 	t.used = 0
 	for range t.entries() {
 		t.used++
 	}
-	size := fewestReleaseSlots
+	size := fewestSlots
 	for size < 3*t.used {
 		size *= 2
 	}
-	slots := make(releaseSlots, size)
+	slots := make(slotArray, size)
 	for e := range t.entries() {
 		slot, _ := slots.find(e.hash, e.key())
 		slot.Store(e)
@@ -99,8 +99,8 @@ func (t *releaseTable) rebuild() {
 	t.slots.Store(&slots)
 }
 
-func (t *releaseTable) entries() iter.Seq[*releaseEntry] {
-	return func(yield func(*releaseEntry) bool) {
+func (t *table) entries() iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
 		slots := *t.slots.Load()
 		for i := range slots {
 			if e := slots[i].Load(); e != nil && e.state != keyUnknown && !yield(e) {

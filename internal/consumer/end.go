@@ -1,4 +1,4 @@
-package evenkeel
+package consumer
 
 import (
 	"context"
@@ -6,10 +6,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/evenkeel/evenkeel/internal/cluster"
 	"github.com/evenkeel/evenkeel/internal/consumer/dispatch"
 	"github.com/evenkeel/evenkeel/internal/sleep"
 )
@@ -24,7 +21,11 @@ const (
 // group's commit says so. Stopping when only its own were finished would leave
 // partitions unread that were just changing hands.
 type endWatch struct {
-	*consumer
+	*lifetime
+	config  *Config
+	held    *holdings
+	catalog *catalog
+
 	committed map[topicPartition]int64
 
 	// stillAt holds the positions of idle partitions at the last asking, and
@@ -32,16 +33,16 @@ type endWatch struct {
 	stillAt, bareFrom map[topicPartition]int64
 }
 
-func (c *consumer) watchEnd() {
-	w := endWatch{consumer: c, bareFrom: map[topicPartition]int64{}}
+func (w *endWatch) run() {
+	w.bareFrom = map[topicPartition]int64{}
 	var asked time.Time
-	for sleep.Within(c.running, endCheckInterval) {
+	for sleep.Within(w.running, endCheckInterval) {
 		if time.Since(asked) >= endAskInterval {
 			w.ask()
 			asked = time.Now()
 		}
 		if w.reached() {
-			c.stop()
+			w.stop()
 		}
 	}
 }
@@ -50,13 +51,13 @@ func (c *consumer) watchEnd() {
 // records are waiting, or that the position is not known.
 func (w *endWatch) position(id topicPartition) (offset int64, busy bool) {
 	offset, ok := w.committed[id]
-	if a := w.assignmentOf(id); a != nil {
+	if a := w.held.of(id); a != nil {
 		if state := a.queue.State(); state.Frontier.Offset >= 0 {
 			return state.Frontier.Offset, state.Records > 0
 		}
 	}
 	if !ok {
-		offset = max(w.extents[id].start, w.firsts[id])
+		offset = max(w.catalog.extents[id].start, w.catalog.firsts[id])
 	}
 	return offset, w.committed == nil
 }
@@ -64,11 +65,11 @@ func (w *endWatch) position(id topicPartition) (offset int64, busy bool) {
 // atEnd does not take an offset beyond the end on trust: it may be out of range.
 func (w *endWatch) atEnd(id topicPartition, offset int64) bool {
 	bare, ok := w.bareFrom[id]
-	return offset == w.extents[id].end || ok && offset >= bare
+	return offset == w.catalog.extents[id].end || ok && offset >= bare
 }
 
 func (w *endWatch) reached() bool {
-	for id := range w.extents {
+	for id := range w.catalog.extents {
 		if offset, busy := w.position(id); busy || !w.atEnd(id, offset) {
 			return false
 		}
@@ -81,12 +82,12 @@ func (w *endWatch) reached() bool {
 func (w *endWatch) ask() {
 	ctx, cancel := context.WithTimeout(w.running, lookupTimeout)
 	defer cancel()
-	if committed, err := w.groupOffsets(ctx); err == nil {
+	if committed, err := w.catalog.groupOffsets(ctx); err == nil {
 		w.committed = committed
 	}
 	before := w.stillAt
 	w.stillAt = map[topicPartition]int64{}
-	for id, extent := range w.extents {
+	for id, extent := range w.catalog.extents {
 		offset, busy := w.position(id)
 		if busy || w.atEnd(id, offset) {
 			continue
@@ -103,7 +104,7 @@ func (w *endWatch) ask() {
 // aborted records and batches emptied by compaction without a word, so the
 // last record delivered need not be anywhere near the end.
 func (w *endWatch) isBare(ctx context.Context, id topicPartition, offset int64, extent logExtent) bool {
-	fetched, next, ok := w.peek(ctx, id, offset)
+	fetched, ok := w.catalog.peek(ctx, id, offset)
 	if ok && errors.Is(fetched.Err, kerr.OffsetOutOfRange) {
 		return w.passDeleted(ctx, id, offset, extent)
 	}
@@ -111,14 +112,14 @@ func (w *endWatch) isBare(ctx context.Context, id topicPartition, offset int64, 
 		if len(fetched.Records) > 0 {
 			return fetched.Records[0].Offset >= extent.end
 		}
-		if next >= extent.end {
+		if fetched.Next >= extent.end {
 			return true
 		}
-		if next == offset {
+		if fetched.Next == offset {
 			return fetched.HighWatermark <= offset && w.passCut(ctx, id, offset, extent)
 		}
-		offset = next
-		fetched, next, ok = w.peek(ctx, id, offset)
+		offset = fetched.Next
+		fetched, ok = w.catalog.peek(ctx, id, offset)
 	}
 	return false
 }
@@ -127,7 +128,7 @@ func (w *endWatch) isBare(ctx context.Context, id topicPartition, offset int64, 
 // an unclean election. It asks for the end: a new leader may show fetches an
 // older one for a while, but refuses to name it.
 func (w *endWatch) passCut(ctx context.Context, id topicPartition, offset int64, extent logExtent) (bare bool) {
-	extents, err := w.listExtents(ctx, id.topic)
+	extents, err := w.catalog.listExtents(ctx, id.topic)
 	if err != nil || extents[id].end != offset {
 		return false
 	}
@@ -139,41 +140,18 @@ func (w *endWatch) passCut(ctx context.Context, id topicPartition, offset int64,
 // passDeleted deals with a partition whose records are deleted up to the end, so
 // that none will come to move its position. One that nobody has begun is bare.
 func (w *endWatch) passDeleted(ctx context.Context, id topicPartition, offset int64, extent logExtent) (bare bool) {
-	extents, err := w.listExtents(ctx, id.topic)
+	extents, err := w.catalog.listExtents(ctx, id.topic)
 	now := extents[id]
 	if err != nil || now.start < min(extent.end, now.end) {
 		return false
 	}
-	a := w.assignmentOf(id)
+	a := w.held.of(id)
 	if _, committed := w.committed[id]; !committed && (a == nil || a.queue.State().End < 0) {
 		return true
 	}
 	if a != nil && w.config.SkipLost && a.queue.State().End == offset {
-		w.reportLost(id, offset, now.start, now.end)
+		w.reportLost(id, offset, now.start, now.end, true)
 		a.queue.Add(dispatch.Batch{End: dispatch.Mark{Epoch: -1, Offset: now.start}})
 	}
 	return false
-}
-
-// peek fetches one batch, and returns the offset that follows it.
-func (w *endWatch) peek(ctx context.Context, id topicPartition, offset int64) (_ kgo.FetchPartition, next int64, ok bool) {
-	metadata, err := w.admin.Metadata(ctx, id.topic)
-	if err != nil {
-		return kgo.FetchPartition{}, 0, false
-	}
-	leader := metadata.Topics[id.topic].Partitions[id.partition].Leader
-	partition := kmsg.NewFetchRequestTopicPartition()
-	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = id.partition, offset, 64<<10
-	req := kmsg.NewPtrFetchRequest()
-	req.Topics = []kmsg.FetchRequestTopic{{Topic: id.topic, TopicID: w.topics[id.topic].ID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
-	if !w.config.ReadUncommitted {
-		req.IsolationLevel = cluster.ReadCommitted
-	}
-	resp, err := req.RequestWith(ctx, w.adminClient.Broker(int(leader)))
-	if err != nil || len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
-		return kgo.FetchPartition{}, 0, false
-	}
-	opts := kgo.ProcessFetchPartitionOpts{Offset: offset, IsolationLevel: w.isolation(), Topic: id.topic, Partition: id.partition}
-	fetched, next := kgo.ProcessFetchPartition(opts, &resp.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
-	return fetched, next, true
 }

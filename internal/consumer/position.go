@@ -1,4 +1,4 @@
-package evenkeel
+package consumer
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/evenkeel/evenkeel/internal/cluster"
 	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
@@ -17,7 +18,7 @@ import (
 type logExtent struct{ start, end int64 }
 
 // locate finds the ends that StartAtEnd and StopAtEnd refer to.
-func (c *consumer) locate(ctx context.Context) error {
+func (c *catalog) locate(ctx context.Context) error {
 	if !c.config.StartAtEnd && !c.config.StopAtEnd {
 		return nil
 	}
@@ -54,7 +55,7 @@ func (c *consumer) locate(ctx context.Context) error {
 }
 
 // listExtents waits for partitions that are between leaders.
-func (c *consumer) listExtents(ctx context.Context, topics ...string) (map[topicPartition]logExtent, error) {
+func (c *catalog) listExtents(ctx context.Context, topics ...string) (map[topicPartition]logExtent, error) {
 	listEnds := c.admin.ListCommittedOffsets // the last stable offsets
 	if c.config.ReadUncommitted {
 		listEnds = c.admin.ListEndOffsets
@@ -78,7 +79,7 @@ func (c *consumer) listExtents(ctx context.Context, topics ...string) (map[topic
 }
 
 // groupOffsets returns the group's commits, which are none without a group.
-func (c *consumer) groupOffsets(ctx context.Context) (map[topicPartition]int64, error) {
+func (c *catalog) groupOffsets(ctx context.Context) (map[topicPartition]int64, error) {
 	committed := map[topicPartition]int64{}
 	if c.config.Group == "" {
 		return committed, nil
@@ -95,29 +96,16 @@ func (c *consumer) groupOffsets(ctx context.Context) (map[topicPartition]int64, 
 	return committed, nil
 }
 
-// outOfRange stops the consumer, having asked what the log holds.
-func (c *consumer) outOfRange(a *assignment) {
-	ctx, cancel := context.WithTimeout(c.running, 3*time.Second)
-	defer cancel()
-	next := a.queue.State().End
-	extents, err := c.listExtents(ctx, a.topic)
-	if err != nil || next < 0 {
-		c.fail(fmt.Errorf("%v: %w", a.topicPartition, kerr.OffsetOutOfRange))
-		return
+// peek fetches one batch.
+func (c *catalog) peek(ctx context.Context, id topicPartition, offset int64) (_ cluster.Fetched, ok bool) {
+	metadata, err := c.admin.Metadata(ctx, id.topic)
+	if err != nil {
+		return cluster.Fetched{}, false
 	}
-	c.reportLost(a.topicPartition, next, extents[a.topicPartition].start, extents[a.topicPartition].end)
-}
-
-// reportLost says that next is not in the log, which stops the consumer unless
-// it may go on from start.
-func (c *consumer) reportLost(id topicPartition, next, start, end int64) {
-	what := fmt.Sprintf("offsets %d to %d were deleted before they were read", next, start-1)
-	if next >= start {
-		what = fmt.Sprintf("the log was cut back or replaced: offset %d was next, and it now ends at %d", next, end)
-	}
-	if c.config.SkipLost {
-		c.log.Warn(what, "topic", id.topic, "partition", id.partition, "resuming", start)
-	} else {
-		c.fail(fmt.Errorf("%v: %s: %w", id, what, kerr.OffsetOutOfRange))
-	}
+	leader := metadata.Topics[id.topic].Partitions[id.partition].Leader
+	fetched, err := cluster.Fetch{
+		Topic: id.topic, TopicID: c.topics[id.topic].ID, Uncommitted: c.config.ReadUncommitted,
+		Parts: []cluster.FetchPart{{Partition: id.partition, Offset: offset, MaxBytes: 64 << 10, LeaderEpoch: cluster.AnyEpoch}},
+	}.One(ctx, c.client.Broker(int(leader)))
+	return fetched, err == nil
 }

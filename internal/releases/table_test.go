@@ -1,4 +1,4 @@
-package evenkeel
+package releases
 
 import (
 	"fmt"
@@ -12,7 +12,7 @@ import (
 
 func TestReleaseTableAgreesWithAMap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		table, model := newReleaseTable(), map[string]string{}
+		table, model := newTable(), map[string]string{}
 		for step := range rapid.IntRange(0, 200).Draw(t, "steps") {
 			key := strings.Repeat("k", rapid.IntRange(0, 60).Draw(t, "key"))
 			state := keyState(rapid.IntRange(0, 2).Draw(t, "state"))
@@ -41,7 +41,7 @@ func TestReleaseTableAgreesWithAMap(t *testing.T) {
 }
 
 func TestAReleasedKeyStaysVisibleWhileTheTableGrows(t *testing.T) {
-	table := newReleaseTable()
+	table := newTable()
 	var stored atomic.Int64
 	var writer sync.WaitGroup
 	defer writer.Wait()
@@ -60,11 +60,11 @@ func TestAReleasedKeyStaysVisibleWhileTheTableGrows(t *testing.T) {
 }
 
 func TestLookingUpAReleaseAllocatesNothing(t *testing.T) {
-	var r Releases
-	r.view.Store(newReleaseTable())
+	var v View
+	v.table.Store(newTable())
 	key := []byte(strings.Repeat("long", 50))
-	r.view.Load().set(key, keyReleased, []byte("rule"))
-	if n := testing.AllocsPerRun(100, func() { r.Lookup(key); r.Released(key[1:]) }); n != 0 {
+	v.table.Load().set(key, keyReleased, []byte("rule"))
+	if n := testing.AllocsPerRun(100, func() { v.Lookup(key); v.Released(key[1:]) }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }

@@ -1,9 +1,10 @@
-package evenkeel
+package consumer
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -23,8 +24,22 @@ const (
 	firstCommitVersionByID = 10
 )
 
-// commitState is what one commit leaves for the next.
-type commitState struct {
+// member is the client that has joined the group.
+type member interface {
+	kmsg.Requestor
+	GroupMetadata() (memberID string, generation int32)
+}
+
+// committer chooses offsets and sends them. Methods whose names end in InTurn
+// need the turn.
+type committer struct {
+	*lifetime
+	config  *Config
+	held    *holdings
+	catalog *catalog
+	client  member
+
+	turn    chan struct{} // holds a value during a commit, and guards what follows
 	failing bool
 	byID    bool // the coordinator takes topic ids, so it refuses a deleted topic's offsets
 
@@ -38,14 +53,14 @@ type chosenOffset struct {
 	mark       dispatch.Mark
 }
 
-func (c *consumer) commitRegularly() {
+func (c *committer) commitRegularly() {
 	for sleep.Within(c.running, c.config.CommitInterval) {
-		_ = c.commit(c.life, c.assignments()) // logged, and the next one covers it
+		_ = c.commit(c.life, c.held.all()) // logged, and the next one covers it
 	}
 }
 
 // commitLast returns by its deadline even if BeforeCommit hangs.
-func (c *consumer) commitLast(assignments []*assignment) error {
+func (c *committer) commitLast(assignments []*assignment) error {
 	if len(chooseOffsets(assignments)) == 0 {
 		return nil
 	}
@@ -70,13 +85,13 @@ func (c *consumer) commitLast(assignments []*assignment) error {
 
 // awaitOutput gives BeforeCommit as long as the caller does, when the work has
 // come to its own end: a slow reader of the output is no failure.
-func (c *consumer) awaitOutput(caller context.Context) {
+func (c *committer) awaitOutput(caller context.Context) {
 	saved := make(chan struct{})
 	c.helpers.Go(func() {
 		defer close(saved)
-		c.commitTurn <- struct{}{}
-		_ = c.beforeCommit() // it has failed the consumer
-		<-c.commitTurn
+		c.turn <- struct{}{}
+		_ = c.saveOutputInTurn() // it has failed the consumer
+		<-c.turn
 	})
 	select {
 	case <-saved:
@@ -93,15 +108,11 @@ func isDropped(err error) bool {
 	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.GroupIDNotFound)
 }
 
-func (c *consumer) warnOfRepeats(failedCommit error) {
-	c.log.Warn("the next owner will repeat some records", "error", failedCommit)
-}
-
 // commit takes turns with other commits, so that an offset never goes back.
-func (c *consumer) commit(ctx context.Context, assignments []*assignment) error {
+func (c *committer) commit(ctx context.Context, assignments []*assignment) error {
 	select {
-	case c.commitTurn <- struct{}{}:
-		defer func() { <-c.commitTurn }()
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -109,12 +120,12 @@ func (c *consumer) commit(ctx context.Context, assignments []*assignment) error 
 	if len(chosen) == 0 {
 		return nil
 	}
-	if err := c.beforeCommit(); err != nil {
+	if err := c.saveOutputInTurn(); err != nil {
 		return err
 	}
 	if c.config.Group != "" {
-		err := c.sendOffsets(ctx, chosen)
-		c.noteCommit(err)
+		err := c.sendInTurn(ctx, chosen)
+		c.noteInTurn(err)
 		if err != nil {
 			return fmt.Errorf("committing for group %q: %w", c.config.Group, err)
 		}
@@ -135,21 +146,25 @@ func chooseOffsets(assignments []*assignment) []chosenOffset {
 	return chosen
 }
 
-func (c *consumer) beforeCommit() error {
-	if c.config.BeforeCommit != nil && c.commits.refused == nil {
+func (c *committer) saveOutputInTurn() error {
+	if c.config.BeforeCommit != nil && c.refused == nil {
 		if err := c.config.BeforeCommit(c.life); err != nil {
-			c.commits.refused = fmt.Errorf("not committing: %w", err)
-			c.fail(c.commits.refused)
+			c.refused = fmt.Errorf("not committing: %w", err)
+			c.fail(c.refused)
 		}
 	}
-	return c.commits.refused
+	return c.refused
 }
 
-// sendOffsets makes its own request. franz-go's commits wait through a whole
+// sendInTurn makes its own request. franz-go's commits wait through a whole
 // rebalance and then go out under the new generation, whoever owns what by then.
-func (c *consumer) sendOffsets(ctx context.Context, chosen []chosenOffset) error {
-	if !c.commits.byID {
-		if err := c.refuseReplacedTopics(ctx, chosen); err != nil {
+func (c *committer) sendInTurn(ctx context.Context, chosen []chosenOffset) error {
+	if !c.byID {
+		var topics []string
+		for _, choice := range chosen {
+			topics = append(topics, choice.assignment.topic)
+		}
+		if err := c.catalog.refuseReplacedTopics(ctx, slices.Compact(topics)); err != nil {
 			return err
 		}
 	}
@@ -163,11 +178,11 @@ func (c *consumer) sendOffsets(ctx context.Context, chosen []chosenOffset) error
 	req.MemberID, req.Generation = c.client.GroupMetadata()
 	for _, choice := range chosen {
 		a := choice.assignment
-		if c.assignmentOf(a.topicPartition) != a {
+		if c.held.of(a.topicPartition) != a {
 			continue
 		}
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != a.topic {
-			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: a.topic, TopicID: c.topics[a.topic].ID})
+			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: a.topic, TopicID: c.catalog.topics[a.topic].ID})
 		}
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{
@@ -181,30 +196,8 @@ func (c *consumer) sendOffsets(ctx context.Context, chosen []chosenOffset) error
 	if err != nil {
 		return err
 	}
-	c.commits.byID = resp.Version >= firstCommitVersionByID
+	c.byID = resp.Version >= firstCommitVersionByID
 	return firstCommitError(resp)
-}
-
-// refuseReplacedTopics keeps a commit by name from reaching a new topic of that
-// name, whose records it would skip. watchTopics takes seconds to be sure of a
-// deletion. Without an answer the commit goes ahead.
-func (c *consumer) refuseReplacedTopics(ctx context.Context, chosen []chosenOffset) error {
-	ctx, cancel := context.WithTimeout(ctx, topicCheckTimeout)
-	defer cancel()
-	req := kmsg.NewPtrMetadataRequest() // kadm would answer from a cache
-	for _, choice := range chosen {
-		if name := &choice.assignment.topic; len(req.Topics) == 0 || *req.Topics[len(req.Topics)-1].Topic != *name {
-			req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: name})
-		}
-	}
-	if resp, err := req.RequestWith(ctx, c.adminClient); err == nil {
-		for _, topic := range resp.Topics {
-			if topic.ErrorCode == 0 && topic.Topic != nil && c.isReplaced(*topic.Topic, topic.TopicID) {
-				return fmt.Errorf("topic %q was deleted and created again: %w", *topic.Topic, kerr.UnknownTopicID)
-			}
-		}
-	}
-	return nil
 }
 
 func firstCommitError(resp *kmsg.OffsetCommitResponse) error {
@@ -218,16 +211,16 @@ func firstCommitError(resp *kmsg.OffsetCommitResponse) error {
 	return nil
 }
 
-func (c *consumer) noteCommit(err error) {
+func (c *committer) noteInTurn(err error) {
 	switch {
 	case isRebalance(err) || errors.Is(err, context.Canceled):
 	case errors.Is(err, kerr.GroupAuthorizationFailed) || errors.Is(err, kerr.TopicAuthorizationFailed):
 		c.fail(fmt.Errorf("committing for group %q: %w", c.config.Group, err))
-	case err != nil && !c.commits.failing:
-		c.commits.failing = true
+	case err != nil && !c.failing:
+		c.failing = true
 		c.log.Warn("commits are failing; retrying", "error", err)
-	case err == nil && c.commits.failing:
-		c.commits.failing = false
+	case err == nil && c.failing:
+		c.failing = false
 		c.log.Info("commits work again")
 	}
 }
