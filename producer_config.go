@@ -146,7 +146,7 @@ const (
 	StallSpool
 )
 
-const mebibyte, longestName = 1 << 20, producer.LongestName
+const mebibyte = 1 << 20
 
 func (c ProducerConfig) withDefaults() ProducerConfig {
 	if c.OnStall == StallDefault {

@@ -11,9 +11,7 @@ import (
 	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
-const (
-	settingsInterval = 30 * time.Second
-)
+const settingsInterval = 30 * time.Second
 
 var errRecreated = errors.New("the topic was deleted and created again")
 
@@ -44,7 +42,7 @@ func (ct *catalog) namesToRefresh() (names []string) {
 	ct.mu.Lock()
 	defer ct.mu.Unlock()
 	maps.DeleteFunc(ct.byName, func(_ string, t *topic) bool {
-		return t.lanes == nil && !t.loading && time.Since(t.missingSince) >= time.Second
+		return t.lanes == nil && !t.loading && time.Since(t.failedAt) >= time.Second
 	})
 	ct.disk.claimTopicsLocked()
 	for name, t := range ct.byName {
@@ -69,8 +67,9 @@ func (ct *catalog) refreshMetadata(names []string) {
 		case found.Err != nil:
 			ct.noteMissingLocked(t, found.Err, now)
 		case found.ID == t.id || found.ID == [16]byte{} || t.id == [16]byte{}:
-			if !t.missingSince.IsZero() {
-				t.missingSince, t.gone = time.Time{}, nil
+			if t.absence.Suspected() {
+				t.absence.Refute()
+				t.gone = nil
 				ct.judgeLocked(t)
 			}
 			ct.applyPartitionsLocked(t, found.Partitions, now)
@@ -105,10 +104,7 @@ func (ct *catalog) refreshSettings(names []string) {
 func (ct *catalog) noteMissingLocked(t *topic, cause error, now time.Time) {
 	switch {
 	case t.gone != nil:
-	case t.missingSince.IsZero():
-		t.missingSince = now
-		ct.wakeRefresh.raise()
-	case now.Sub(t.missingSince) < cluster.TopicGrace:
+	case !t.absence.Confirm(now, cluster.TopicGrace):
 		ct.wakeRefresh.raise()
 	default:
 		t.gone = cluster.TopicError(t.name, cause)
@@ -159,7 +155,7 @@ func (ct *catalog) replace(old *topic, found cluster.Found) {
 	t := &topic{name: old.name, formerID: old.id}
 	ct.byName[t.name], ct.recent = t, nil
 	if err := ct.startLocked(t, found, now); err != nil {
-		t.err, t.missingSince = err, now
+		t.err, t.failedAt = err, now
 	}
 	for i, l := range old.lanes {
 		if t.err == nil && len(t.lanes) == len(old.lanes) {

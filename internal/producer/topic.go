@@ -14,10 +14,8 @@ import (
 	"github.com/evenkeel/evenkeel/route"
 )
 
-const (
-	// kafkaBatchLimit is the default of max.message.bytes.
-	kafkaBatchLimit = 1_048_588
-)
+// kafkaBatchLimit is the default of max.message.bytes.
+const kafkaBatchLimit = 1_048_588
 
 // catalog finds topics on first use (topic.go), and keeps their leaders,
 // partitions and configs current (metadata.go).
@@ -47,10 +45,11 @@ type topic struct {
 	formerID [16]byte // which a broker that is behind may still report
 	settings cluster.Settings
 
-	loading      bool
-	err          error     // why Send refuses its records
-	missingSince time.Time // zero while it exists
-	gone         error     // set once it has been missing for cluster.TopicGrace
+	loading  bool
+	err      error     // why Send refuses its records
+	failedAt time.Time // of the look-up that failed
+	absence  cluster.Absence
+	gone     error // set once it is really missing
 }
 
 // Partitions returns how many partitions a topic has.
@@ -100,7 +99,7 @@ func (ct *catalog) loadLocked(name string) *topic {
 			err = ct.startLocked(t, found, time.Now())
 		}
 		if err != nil {
-			t.err, t.missingSince = err, time.Now()
+			t.err, t.failedAt = err, time.Now()
 			ct.disk.reportUnclaimedLocked(t)
 		}
 		ct.announceLocked()

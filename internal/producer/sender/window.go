@@ -1,10 +1,3 @@
-// Package sender is the idempotent produce protocol. A Window is the pure part:
-// for one partition, it says which batch may be sent under which stamp, and
-// what each reply means. An Exchange takes batches to a broker and back.
-//
-// A broker knows a duplicate by its sequence range, not by its content, so the
-// rule behind everything here is: a range that may have been stored is never
-// given to other records. Otherwise they would be acknowledged and not stored.
 package sender
 
 import (
