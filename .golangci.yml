@@ -188,6 +188,9 @@ linters:
         job-push:
           files: ["!$test", "${config-path}/internal/cli/**", "!${config-path}/internal/cli/consume/**"]
           deny: [pkg: github.com/evenkeel/evenkeel/internal/push]
+        job-replay:
+          files: ["!$test", "${config-path}/internal/cli/**", "!${config-path}/internal/cli/{group,produce,redrive}/**"]
+          deny: [pkg: github.com/evenkeel/evenkeel/internal/replay]
         job-sidecar:
           files: ["!$test", "${config-path}/internal/cli/**", "!${config-path}/internal/cli/{sidecar,demo}/**"]
           deny: [pkg: github.com/evenkeel/evenkeel/internal/sidecar]

@@ -9,10 +9,12 @@ import (
 	"github.com/evenkeel/evenkeel/internal/cli/demo"
 	"github.com/evenkeel/evenkeel/internal/cli/dev"
 	"github.com/evenkeel/evenkeel/internal/cli/doctor"
+	"github.com/evenkeel/evenkeel/internal/cli/group"
 	"github.com/evenkeel/evenkeel/internal/cli/http"
 	"github.com/evenkeel/evenkeel/internal/cli/keys"
 	"github.com/evenkeel/evenkeel/internal/cli/plan"
 	"github.com/evenkeel/evenkeel/internal/cli/produce"
+	"github.com/evenkeel/evenkeel/internal/cli/redrive"
 	"github.com/evenkeel/evenkeel/internal/cli/skew"
 	"github.com/evenkeel/evenkeel/internal/cli/spool"
 	"github.com/evenkeel/evenkeel/internal/cli/top"
@@ -32,8 +34,9 @@ Exit status: 0 done; 1 failed, undelivered or a finding; 2 wrong usage.`,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
-		consume.Command(), demo.Command(), dev.Command(), doctor.Command(), http.Command(), keys.Command(),
-		plan.Command(), produce.Command(), skew.Command(), spool.Command(), top.Command(), topic.Command(),
+		consume.Command(), demo.Command(), dev.Command(), doctor.Command(), group.Command(), http.Command(), keys.Command(),
+		plan.Command(), produce.Command(), redrive.Command(),
+		skew.Command(), spool.Command(), top.Command(), topic.Command(),
 	)
 	return root
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/evenkeel/evenkeel"
 	"github.com/evenkeel/evenkeel/internal/cli/delivery"
 	"github.com/evenkeel/evenkeel/internal/cli/flags"
+	"github.com/evenkeel/evenkeel/internal/cli/term"
 	"github.com/evenkeel/evenkeel/internal/input"
 )
 
@@ -17,6 +18,8 @@ type produceCommand struct {
 	input     flags.Input
 	partition int32
 	headers   []string
+
+	json, newTime bool
 }
 
 func Command() *cobra.Command {
@@ -30,10 +33,20 @@ By default each key's records are stored in order and once, on the partition
 that Java's client would choose. While a partition is stalled, its records wait
 on disk and the others go on. Records that an earlier run left there go first.
 
+--json reads what consume --json and spool inspect --records print, and keeps each
+record's topic, partition, time, key, value and headers. -t sends them to
+another topic, and -p -1 places them by their keys.
+
 The exit status is 0 only if Kafka has acknowledged every record.`,
 		Example: `  echo 'user-1:hello' | evenkeel produce -b localhost:9092 -t demo -K:
   evenkeel produce -b localhost:9092 -t http --spread hot access.log.gz
-  evenkeel produce -F client.properties -t orders --key customer.id orders.jsonl`,
+  evenkeel produce -F client.properties -t orders --key customer.id orders.jsonl
+  evenkeel consume -b localhost:9092 -t orders -e --json | evenkeel produce -b localhost:9092 -t copy --json`,
+		PreRun: func(cmd *cobra.Command, _ []string) {
+			if c.json { // Its records name their own topics.
+				delete(cmd.Flag("topic").Annotations, cobra.BashCompOneRequiredFlag)
+			}
+		},
 		RunE: c.run,
 	}
 	c.producer.Register(cmd)
@@ -41,6 +54,11 @@ The exit status is 0 only if Kafka has acknowledged every record.`,
 	c.input.Register(cmd)
 	cmd.Flags().Int32VarP(&c.partition, "partition", "p", 0, "send every record to this `partition`")
 	cmd.Flags().StringArrayVarP(&c.headers, "header", "H", nil, "add a header, as `name=value`, or a name alone for a null value; may be repeated")
+	cmd.Flags().BoolVarP(&c.json, "json", "J", false, "read whole records, as consume --json prints them")
+	cmd.Flags().BoolVar(&c.newTime, "new-time", false, "with --json, give records the time of sending, not their own")
+	for _, flag := range []string{"key-delimiter", "key", "strip-query", "format", "null-empty"} {
+		cmd.MarkFlagsMutuallyExclusive("json", flag)
+	}
 	for _, flag := range []string{"spread", "follow-lag", "strategy", "fix", "null-keys"} {
 		cmd.MarkFlagsMutuallyExclusive("partition", flag)
 	}
@@ -60,6 +78,12 @@ func (c *produceCommand) run(cmd *cobra.Command, files []string) error {
 		}
 		record.Headers = append(record.Headers, header)
 	}
+	if c.json {
+		return c.sendRecords(cmd, files, record)
+	}
+	if c.newTime {
+		return term.Usagef("--new-time needs --json: other records have no time of their own")
+	}
 	reader, err := c.input.Open(cmd, files)
 	if err != nil {
 		return err
@@ -70,11 +94,15 @@ func (c *produceCommand) run(cmd *cobra.Command, files []string) error {
 		return err
 	}
 	d.ShowProgress(reader.Progress)
-	err = sendLines(cmd, d, reader, &record)
+	err = eachLine(cmd, reader, func() error {
+		record.Key, record.Value = reader.Key(), reader.Value()
+		return d.Send(&record, reader.File(), reader.Line())
+	})
 	return d.Finish(err, flags.InputNotes(reader)...)
 }
 
-func sendLines(cmd *cobra.Command, d *delivery.Delivery, reader *input.Reader, record *evenkeel.Record) error {
+// eachLine calls send for each record of the input.
+func eachLine(cmd *cobra.Command, reader *input.Reader, send func() error) error {
 	// A file can be read again from any line, but what was taken from a pipe is sent even after a signal.
 	_, fileBytes := reader.Progress()
 	ctx := cmd.Context()
@@ -82,8 +110,7 @@ func sendLines(cmd *cobra.Command, d *delivery.Delivery, reader *input.Reader, r
 		if fileBytes > 0 && ctx.Err() != nil {
 			return delivery.NotSentFrom(reader.File(), reader.Line(), input.ErrStopped)
 		}
-		record.Key, record.Value = reader.Key(), reader.Value()
-		if err := d.Send(record, reader.File(), reader.Line()); err != nil {
+		if err := send(); err != nil {
 			return err
 		}
 	}
