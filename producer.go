@@ -17,6 +17,10 @@ type Producer struct {
 
 // NewProducer checks the config, reaches the cluster and opens the spool, if
 // there is one. The context bounds only that.
+//
+// If no broker answers within 2 s, and the spool has been used with one of these
+// Brokers before, the producer starts from what the spool remembers. It then
+// accepts records for the topics that it knew, and spools them.
 func NewProducer(ctx context.Context, config ProducerConfig) (*Producer, error) {
 	config = config.withDefaults()
 	if err := config.validate(); err != nil {
@@ -62,8 +66,11 @@ func (p *Producer) Partitions(ctx context.Context, topic string) (int32, error) 
 
 // Flush sends at once what has been accepted so far, and waits until each of
 // those records is acknowledged, spooled or failed, and its callback has run.
-// It returns an error if any record has failed since the previous Flush
-// returned, whichever goroutine sent it.
+//
+// A nil error means that every record given to Send so far is acknowledged or
+// spooled. Once one has failed, whichever goroutine sent it, every Flush returns
+// an error. To learn what became of your own records, use [Producer.Submit].
+// Failures that a [Receipt] or SendSync tells of do not count here.
 func (p *Producer) Flush(ctx context.Context) error { return p.engine.Flush(ctx) }
 
 // Close refuses new records and delivers the rest, those in the spool too,
@@ -72,5 +79,6 @@ func (p *Producer) Flush(ctx context.Context) error { return p.engine.Flush(ctx)
 // always waits for the callbacks, so slow ones can make it late.
 //
 // It returns an error if any record that this producer accepted was neither
-// acknowledged nor spooled. [Producer.Stats] gives the final counts.
+// acknowledged nor spooled, or if Kafka refused spooled records, which are then
+// set aside on disk. [Producer.Stats] gives the final counts.
 func (p *Producer) Close(ctx context.Context) error { return p.engine.Close(ctx) }

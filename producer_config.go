@@ -37,7 +37,9 @@ type ProducerConfig struct {
 
 	// OnStall says what becomes of pinned records whose partition has stalled.
 	// The default is [StallSpool] if SpoolDir is set, else [StallReject].
-	OnStall StallPolicy
+	// TopicOnStall replaces it for the topics that it names.
+	OnStall      StallPolicy
+	TopicOnStall map[string]StallPolicy
 
 	// SpoolDir is the spool's directory, which one producer has to itself.
 	// Records that an earlier one left there are sent first.
@@ -58,7 +60,8 @@ type ProducerConfig struct {
 	Compression Compression
 
 	// Linger is how long a record may wait for others to share its batch.
-	// Default 5 ms; negative means not at all. SendSync and Flush never linger.
+	// Default 5 ms; negative means not at all. SendSync, Flush and a Receipt's
+	// Wait end it.
 	Linger time.Duration
 
 	// BatchBytes caps a batch before compression. Default 1,000,000, or the
@@ -69,6 +72,11 @@ type ProducerConfig struct {
 	// batch of one before compression. The default is the topic's
 	// max.message.bytes, up to a quarter of MemoryBytes.
 	MaxRecordBytes int
+
+	// RequestBytes caps a produce request, and so a batch and a record too, for
+	// a service that takes less than Kafka does. Default 4 MB for a request of
+	// several batches, least 1 KiB.
+	RequestBytes int
 
 	// MemoryBytes caps the buffers that hold records, over all topics.
 	// Default 64 MiB, least 1 MiB.
@@ -107,7 +115,8 @@ const (
 // Compression is the codec of record batches.
 type Compression int
 
-// The codecs. A batch that does not shrink is sent uncompressed.
+// The codecs. A batch that does not shrink is sent uncompressed. The default is
+// snappy, or none for a service that refuses it.
 const (
 	CompressionDefault Compression = iota
 	CompressionNone
@@ -140,7 +149,8 @@ const (
 	// StallWait blocks Send until there is room or its context ends.
 	StallWait
 	// StallReroute sends the key to a healthy stand-in until its home recovers.
-	// That gives up the key's order.
+	// That gives up the key's order. With a SpoolDir it does so as soon as the
+	// partition stalls, and what cannot move goes to the spool.
 	StallReroute
 	// StallSpool keeps the partition's records on disk and replays them in order.
 	StallSpool
@@ -178,15 +188,22 @@ func (c ProducerConfig) validate() error {
 	check(len(c.Brokers) > 0 && !slices.Contains(c.Brokers, ""), "Brokers is %q: give at least one host:port, and no empty one", c.Brokers)
 	check(c.Acks >= AcksAll && c.Acks <= AcksNone, "Acks is %d: use AcksAll, AcksLeader or AcksNone", c.Acks)
 	check(c.Compression >= CompressionDefault && c.Compression <= CompressionZstd, "Compression is %d: use one of its constants", c.Compression)
-	check(c.OnStall >= StallReject && c.OnStall <= StallSpool, "OnStall is %d: use one of its constants", c.OnStall)
-	check(c.OnStall != StallSpool || c.SpoolDir != "", "OnStall is StallSpool, which needs a SpoolDir")
-	check(c.OnStall == StallSpool || c.SpoolDir == "", "SpoolDir is set, but OnStall is not StallSpool")
+	checkPolicy := func(field string, policy StallPolicy) {
+		check(policy >= StallReject && policy <= StallSpool, "%s is %d: use one of its constants", field, policy)
+		check(policy != StallSpool || c.SpoolDir != "", "%s is StallSpool, which needs a SpoolDir", field)
+		check(policy == StallSpool || policy == StallReroute || c.SpoolDir == "", "SpoolDir is set, but %s is not StallSpool or StallReroute", field)
+	}
+	checkPolicy("OnStall", c.OnStall)
+	for _, name := range slices.Sorted(maps.Keys(c.TopicOnStall)) {
+		checkPolicy(fmt.Sprintf("TopicOnStall[%q]", name), cmp.Or(c.TopicOnStall[name], c.OnStall))
+	}
 	check(c.SpoolDir == "" || c.Acks != AcksNone, "a spool needs acknowledgements to know what is delivered, but Acks is AcksNone")
 	check(c.SpoolBytes >= mebibyte, "SpoolBytes is %d: the least is %d", c.SpoolBytes, mebibyte)
 	check(c.MemoryBytes >= mebibyte, "MemoryBytes is %d: the least is %d", c.MemoryBytes, mebibyte)
 	check(c.BatchBytes > 0 && c.BatchBytes <= producer.LargestBatch, "BatchBytes is %d: it must be from 1 to %d", c.BatchBytes, producer.LargestBatch)
 	check(c.MaxRecordBytes == 0 || c.MaxRecordBytes > 0 && c.MaxRecordBytes <= producer.LargestRecord(c.MemoryBytes),
 		"MaxRecordBytes is %d: it must be from 1 to %d (a quarter of MemoryBytes, and at most 96 MiB)", c.MaxRecordBytes, producer.LargestRecord(c.MemoryBytes))
+	check(c.RequestBytes == 0 || c.RequestBytes >= 1<<10, "RequestBytes is %d: the least is 1024", c.RequestBytes)
 	check(c.DeliveryTimeout > c.Linger, "DeliveryTimeout is %v: it must be longer than Linger, %v", c.DeliveryTimeout, c.Linger)
 	check(c.RequestTimeout >= 2*time.Second, "RequestTimeout is %v: the least is 2s", c.RequestTimeout)
 	check(c.MetadataInterval >= producer.RefreshGap, "MetadataInterval is %v: the least is %v", c.MetadataInterval, producer.RefreshGap)
@@ -204,14 +221,18 @@ func (c ProducerConfig) validate() error {
 // forEngine converts a config that has its defaults and is valid.
 func (c ProducerConfig) forEngine() (producer.Config, error) {
 	compressor, err := c.Compression.compressor()
+	policies := map[string]producer.StallPolicy{}
+	for name, policy := range c.TopicOnStall {
+		policies[name] = producer.StallPolicy(policy)
+	}
 	return producer.Config{
 		Brokers: c.Brokers, Connection: cluster.Connection(c.Connection),
 		Routing: c.Routing, TopicRouting: c.TopicRouting, FollowLag: c.FollowLag,
-		OnStall: producer.StallPolicy(c.OnStall), SpoolDir: c.SpoolDir, SpoolBytes: c.SpoolBytes,
+		OnStall: producer.StallPolicy(c.OnStall), TopicOnStall: policies, SpoolDir: c.SpoolDir, SpoolBytes: c.SpoolBytes,
 		OnFailure: engineCallback(c.OnFailure), OnSuccess: engineCallback(c.OnSuccess),
 		Acks:       [...]int16{AcksAll: producer.AcksAll, AcksLeader: producer.AcksLeader, AcksNone: producer.AcksNone}[c.Acks],
-		Compressor: compressor, Zstd: c.Compression == CompressionZstd,
-		Linger: c.Linger, BatchBytes: c.BatchBytes, MaxRecordBytes: c.MaxRecordBytes, MemoryBytes: c.MemoryBytes,
+		Compressor: compressor, Zstd: c.Compression == CompressionZstd, CodecChosen: c.Compression != CompressionDefault,
+		Linger: c.Linger, BatchBytes: c.BatchBytes, MaxRecordBytes: c.MaxRecordBytes, RequestBytes: c.RequestBytes, MemoryBytes: c.MemoryBytes,
 		DeliveryTimeout: c.DeliveryTimeout, RequestTimeout: c.RequestTimeout, MetadataInterval: c.MetadataInterval,
 		Logger: c.Logger,
 		Stalled: func(topic string, partition, broker int32, cause error) error {

@@ -2,6 +2,7 @@ package evenkeel_test
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -267,3 +268,47 @@ func (b *logBook) String() string {
 }
 
 func (b *logBook) count(part string) int { return strings.Count(b.String(), part) }
+
+// interceptBatches shows judge each batch that is produced. If it returns an
+// error for one, the whole request gets that, naming the given records.
+func (r *rig) interceptBatches(judge func(*kmsg.RecordBatch) (*kerr.Error, []int32)) {
+	r.Fake().ControlKey(kmsg.Produce.Int16(), func(raw kmsg.Request) (kmsg.Response, error, bool) {
+		r.Fake().KeepControl()
+		request, refused := raw.(*kmsg.ProduceRequest), false
+		response := request.ResponseKind().(*kmsg.ProduceResponse)
+		for _, topic := range request.Topics {
+			answers := kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID}
+			for _, partition := range topic.Partitions {
+				var b kmsg.RecordBatch
+				_ = b.ReadFrom(partition.Records) // the cluster itself refuses what does not parse
+				answer := kmsg.NewProduceResponseTopicPartition()
+				answer.Partition, answer.ErrorCode = partition.Partition, kerr.NotEnoughReplicas.Code
+				if err, bad := judge(&b); err != nil {
+					answer.ErrorCode, refused = err.Code, true
+					for _, i := range bad {
+						answer.ErrorRecords = append(answer.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: i})
+					}
+				}
+				answers.Partitions = append(answers.Partitions, answer)
+			}
+			response.Topics = append(response.Topics, answers)
+		}
+		return response, nil, refused
+	})
+}
+
+// refuseRecords makes the brokers name the bad records of a batch, as Kafka does.
+func (r *rig) refuseRecords(err *kerr.Error, isBad func(record *kmsg.Record, millis int64) bool) {
+	r.interceptBatches(func(b *kmsg.RecordBatch) (refusal *kerr.Error, bad []int32) {
+		rest, _ := kgo.DefaultDecompressor().Decompress(b.Records, kgo.CompressionCodecType(b.Attributes&7))
+		for i := range b.NumRecords {
+			var record kmsg.Record
+			length, n := binary.Varint(rest)
+			if record.ReadFrom(rest[:n+int(length)]) != nil || isBad(&record, b.FirstTimestamp+record.TimestampDelta64) {
+				refusal, bad = err, append(bad, i)
+			}
+			rest = rest[n+int(length):]
+		}
+		return refusal, bad
+	})
+}

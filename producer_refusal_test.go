@@ -150,7 +150,7 @@ func TestOnlyTheRecordsThatTheBrokerNamesFail(t *testing.T) {
 		r.send(p, 10)
 		mustFailWith(t, p.Flush(t.Context()), kerr.InvalidRecord, "2 records not written")
 		r.send(p, 10)
-		mustSucceed(t, p.Flush(t.Context()))
+		mustFailWith(t, p.Flush(t.Context()), evenkeel.ErrRefused, "2 records not written")
 		if stored := r.audit(r.readOptions()).Records; stored != 18 {
 			t.Errorf("%d records are stored", stored)
 		}

@@ -29,20 +29,28 @@ type Record struct {
 	// Time is stored to the millisecond. Zero means the time of sending.
 	Time time.Time
 
-	// Partition overrides routing when set with [To].
+	// Partition overrides the hash when set with [Home], and all routing with [To].
 	Partition Target
 }
 
 func (r *Record) copyTo(to *producer.Record) {
 	to.Topic, to.Key, to.Value, to.Headers, to.Time = r.Topic, r.Key, r.Value, r.Headers, r.Time
-	to.Target = r.Partition.target
+	to.Named, to.Home, to.Fixed = r.Partition.named, r.Partition.partition, r.Partition.fixed
 }
 
 // Target is an explicit partition. The zero value leaves the choice to routing.
-type Target struct{ target producer.Target }
+type Target struct {
+	partition    int32
+	named, fixed bool
+}
 
 // To names the partition for a record, which is then never moved.
-func To(partition int32) Target { return Target{producer.Target{Partition: partition, Set: true}} }
+func To(partition int32) Target { return Target{partition: partition, named: true, fixed: true} }
+
+// Home names the home of a record's key, for a caller that has a hash of its
+// own. The key leaves it only as it would leave any home: when it is spread or
+// rerouted. A record without a key stays there unless the topic's keys may move.
+func Home(partition int32) Target { return Target{partition: partition, named: true} }
 
 // Position says where a record is stored.
 type Position struct {
@@ -55,8 +63,8 @@ type Position struct {
 
 // Result is the outcome of one accepted record.
 type Result struct {
-	// Record is a copy, which the callback may keep or send again. A record
-	// that moved has its [MovedHeader].
+	// Record is a copy, which the callback may keep or send again. It keeps the
+	// partition that its sender named. A record that moved has its [MovedHeader].
 	Record   Record
 	Position Position // Offset is -1 after a failure
 
@@ -72,7 +80,10 @@ func engineCallback(callback func(Result)) func(producer.Result) {
 	return func(result producer.Result) {
 		r := &result.Record
 		callback(Result{
-			Record:   Record{Topic: r.Topic, Key: r.Key, Value: r.Value, Headers: r.AllHeaders(), Time: r.Time},
+			Record: Record{
+				Topic: r.Topic, Key: r.Key, Value: r.Value, Headers: r.AllHeaders(), Time: r.Time,
+				Partition: Target{partition: r.Home, named: r.Named, fixed: r.Fixed},
+			},
 			Position: Position(result.Position),
 			Err:      result.Err,
 		})

@@ -96,6 +96,24 @@ func New(config Config, partitions int32, rng *rand.Rand) (*Router, error) {
 
 // Route places a record of size bytes and counts it. A nil key means no key.
 func (r *Router) Route(key []byte, size int) (Placement, error) {
+	return r.route(key, size, nowhere)
+}
+
+// RouteFrom is Route for a caller that knows the key's home, which takes the
+// place of [Config.Hash] and [Config.Func]. A record without a key stays there
+// too, unless the config moves keys or says otherwise of null keys.
+func (r *Router) RouteFrom(home int32, key []byte, size int) (Placement, error) {
+	if !r.has(home) {
+		return Placement{}, noSuchPartition(home, r.partitions)
+	}
+	if key == nil && r.config.NullKeys == NullSpread && !r.config.MovesKeys() {
+		r.pin(home)
+		return Placement{Partition: home}, nil
+	}
+	return r.route(key, size, home)
+}
+
+func (r *Router) route(key []byte, size int, home int32) (Placement, error) {
 	c := &r.config
 	if key == nil {
 		return r.routeKeyless(size)
@@ -106,7 +124,7 @@ func (r *Router) Route(key []byte, size int) (Placement, error) {
 		}
 	}
 	switch {
-	case c.Func != nil:
+	case c.Func != nil && home == nowhere:
 		return r.routeByFunc(key)
 	case c.Strategy != ByKey:
 		return r.free(Rotated, size), nil
@@ -116,7 +134,9 @@ func (r *Router) Route(key []byte, size int) (Placement, error) {
 		return r.free(Released, size), nil
 	}
 	sum := c.Hash.sum(key)
-	home := int32(sum % uint32(r.partitions))
+	if home == nowhere {
+		home = int32(sum % uint32(r.partitions))
+	}
 	if r.hot != nil && r.hot.moves(key, sum, home) {
 		return r.free(Hot, size), nil
 	}

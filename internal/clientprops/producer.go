@@ -29,7 +29,9 @@ var producerSettings = []setting[evenkeel.ProducerConfig]{
 	}},
 	{"batch.size", func(c *evenkeel.ProducerConfig, v string) error { return integer(&c.BatchBytes, v, 1) }},
 	{"max.request.size message.max.bytes", func(c *evenkeel.ProducerConfig, v string) error {
-		return integer(&c.MaxRecordBytes, v, 1)
+		err := integer(&c.MaxRecordBytes, v, 1)
+		c.RequestBytes = max(c.MaxRecordBytes, 1<<10)
+		return err
 	}},
 	{"delivery.timeout.ms message.timeout.ms", func(c *evenkeel.ProducerConfig, v string) error {
 		err := milliseconds(&c.DeliveryTimeout, v, 0)

@@ -14,7 +14,7 @@ func TestJavaAndLibrdkafkaNamesAgree(t *testing.T) {
 	want := evenkeel.ProducerConfig{
 		Brokers: []string{"a:1"}, Connection: evenkeel.Connection{ClientID: "me"},
 		Acks: evenkeel.AcksLeader, Compression: evenkeel.CompressionZstd, Linger: -1, BatchBytes: 65536,
-		MaxRecordBytes: 5000, MemoryBytes: 32 << 20, DeliveryTimeout: time.Minute,
+		MaxRecordBytes: 5000, RequestBytes: 5000, MemoryBytes: 32 << 20, DeliveryTimeout: time.Minute,
 		RequestTimeout: 30 * time.Second, MetadataInterval: 9 * time.Second,
 	}
 	const both = " client.id=me batch.size=65536 request.timeout.ms=30000 enable.idempotence=false"

@@ -16,16 +16,15 @@ const savingTime = 500 * time.Millisecond
 func (p *Producer) Flush(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	before, generation := p.ledger.flushed, p.ledger.generation
+	generation := p.ledger.generation
 	p.ledger.generation++
 	p.lanes.endLingerLocked()
 	for p.ledger.unsettledThrough(generation) {
-		if err := p.awaitLocked(ctx); err != nil {
+		if err := p.awaitLocked(ctx, &p.ledger.flushers); err != nil {
 			return fmt.Errorf("records are still on their way: %w", err)
 		}
 	}
-	p.ledger.flushed = p.ledger.failures
-	return p.ledger.failures.since(before)
+	return p.ledger.untold.err()
 }
 
 // Close delivers what it can until ctx ends, and gives the rest their outcomes.
@@ -41,13 +40,13 @@ func (p *Producer) Close(ctx context.Context) error {
 	p.ledger.progressAt = time.Now()
 	var err error
 	for err == nil && p.deliveringLocked() {
-		err = p.awaitLocked(ctx)
+		err = p.awaitLocked(ctx, &p.ledger.flushers)
 	}
 	p.mu.Unlock()
 
 	p.shutDown(outcome.ErrClosed)
 	<-p.reporter.done
-	return p.ledger.failures.since(failureTally{})
+	return p.ledger.failures.err()
 }
 
 func (p *Producer) deliveringLocked() bool {

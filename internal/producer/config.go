@@ -1,7 +1,9 @@
 package producer
 
 import (
+	"cmp"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -48,19 +50,21 @@ type Config struct {
 	TopicRouting map[string]route.Config
 	FollowLag    string
 
-	OnStall    StallPolicy
-	SpoolDir   string
-	SpoolBytes int64
+	OnStall      StallPolicy
+	TopicOnStall map[string]StallPolicy // zero stands for OnStall
+	SpoolDir     string
+	SpoolBytes   int64
 
 	OnFailure, OnSuccess func(Result)
 
-	Acks       int16
-	Compressor kgo.Compressor // nil for none
-	Zstd       bool           // the codec is zstd, which needs a newer broker
+	Acks        int16
+	Compressor  kgo.Compressor // nil for none
+	Zstd        bool           // the codec is zstd, which needs a newer broker
+	CodecChosen bool           // by the user, so that we may not fall back from it
 
-	Linger                                            time.Duration
-	BatchBytes, MaxRecordBytes, MemoryBytes           int
-	DeliveryTimeout, RequestTimeout, MetadataInterval time.Duration
+	Linger                                                time.Duration
+	BatchBytes, MaxRecordBytes, RequestBytes, MemoryBytes int
+	DeliveryTimeout, RequestTimeout, MetadataInterval     time.Duration
 
 	Logger *slog.Logger
 
@@ -78,4 +82,18 @@ func (c *Config) routing(topic string) route.Config {
 		return routing
 	}
 	return c.Routing
+}
+
+func (c *Config) policy(topic string) StallPolicy { return cmp.Or(c.TopicOnStall[topic], c.OnStall) }
+
+// partOverhead bounds what a batch adds to a request beside itself and its topic's name.
+const partOverhead = 32
+
+// requestRoom is what RequestBytes leaves for the parts of a request.
+func (c *Config) requestRoom() int {
+	const header = 40 // and the client id, if it is not our own
+	if c.RequestBytes == 0 {
+		return math.MaxInt
+	}
+	return c.RequestBytes - header - len(c.Connection.ClientID)
 }

@@ -24,7 +24,7 @@ type core struct {
 	// mu is the producer's lock. It guards what follows, every part, and every
 	// topic, lane, batch and link.
 	mu        sync.Mutex
-	changed   chan struct{} // closed when room, health or an outcome changes; nil if nobody waits
+	changed   waitList // for rare events: a change of health, of a topic, or of refusal
 	clock     recordClock
 	random    *rand.Rand
 	notices   []notice  // for the reporter to log
@@ -34,29 +34,24 @@ type core struct {
 	stopped   bool      // nothing more goes to a broker
 }
 
-// awaitLocked releases the lock until something changes or ctx ends.
-func (c *core) awaitLocked(ctx context.Context) error {
-	if c.changed == nil {
-		c.changed = make(chan struct{})
-	}
-	changed := c.changed
+// awaitLocked releases the lock until the given list is woken, one of the rare
+// events happens, or ctx ends. Frequent events have lists of their own, so that
+// senders who wait for a sick broker cost the healthy ones nothing.
+func (c *core) awaitLocked(ctx context.Context, own *waitList) error {
+	changed, woken := c.changed.join(), own.join()
 	c.mu.Unlock()
 	defer c.mu.Lock()
 	select {
 	case <-changed:
-		return nil
+	case <-woken:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	return nil
 }
 
 // announceLocked wakes everyone in awaitLocked.
-func (c *core) announceLocked() {
-	if c.changed != nil {
-		close(c.changed)
-		c.changed = nil
-	}
-}
+func (c *core) announceLocked() { c.changed.wake() }
 
 func (c *core) startWatchLocked() {
 	if !c.watching {
@@ -108,16 +103,4 @@ func (c *core) logErrorLocked(message string, args ...any) {
 
 func (c *core) logLaneLocked(l *lane, level slog.Level, message string, args ...any) {
 	c.logLocked(level, message, append([]any{"topic", l.topic.name, "partition", l.partition, "broker", l.state.Leader}, args...)...)
-}
-
-// signal wakes one worker, however often it is raised in the meantime.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

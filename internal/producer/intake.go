@@ -13,7 +13,8 @@ import (
 	"github.com/evenkeel/evenkeel/route"
 )
 
-// intake is a record's way into its lane. Send's whole path is in this file.
+// intake is a record's way into its lane. One record's way is in this file, a
+// group's in group.go, and that of a client's batch in relay.go.
 type intake struct {
 	*core
 	topics *catalog
@@ -22,136 +23,170 @@ type intake struct {
 	ledger *ledger
 	memory *memory
 	disk   *spooler
+
+	unpackers chan *unpacker // see relay.go
 }
 
-// Record is a record on its way in. The caller sets Key, Value and Headers of
-// the embedded part, and intake fills in the rest.
+// Record is a record on its way in. Of the embedded part, the caller sets Key,
+// Value, Headers, Named and Home, and intake fills in the rest.
 type Record struct {
 	batch.Record
-	Topic  string
-	Time   time.Time
-	Target Target
+	Topic string
+	Time  time.Time
+	Fixed bool // it never leaves Home
+
+	body int // its BodySize, once it is placed
+	next int // in a group: the next record of the same lane
 }
 
-// Target is an explicit partition, if Set.
-type Target struct {
-	Partition int32
-	Set       bool
-}
-
-// Position says where a record is stored.
-type Position struct {
-	Partition int32
-	Offset    int64
-}
-
-// Send accepts a record without waiting for Kafka.
-func (p *Producer) Send(ctx context.Context, r *Record) error { return p.intake.send(ctx, r, nil) }
-
-// SendSync sends a record and waits for its outcome.
-func (p *Producer) SendSync(ctx context.Context, r *Record) (Position, error) {
-	receipts := make(chan receipt, 1)
-	nowhere := Position{Partition: -1, Offset: -1}
-	if err := ctx.Err(); err != nil {
-		return nowhere, outcome.NotWritten(err)
-	}
-	if err := p.intake.send(ctx, r, receipts); err != nil {
-		return nowhere, err
-	}
-	select {
-	case got := <-receipts:
-		return got.position, got.err
-	case <-ctx.Done():
-		return nowhere, outcome.Unknown(ctx.Err())
-	}
-}
-
-// errPlaceAgain means that the record's partition is no longer right for it.
+// errPlaceAgain means that the record's partition may no longer be right for it.
 var errPlaceAgain = errors.New("place the record again")
 
-func (in *intake) send(ctx context.Context, r *Record, receipts chan<- receipt) error {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for {
-		err := in.acceptLocked(ctx, r, receipts)
-		if err == nil {
-			return nil
-		}
-		if !errors.Is(err, errPlaceAgain) {
-			in.ledger.totals.Rejected++
-			if errors.Is(err, outcome.ErrNotWritten) {
-				return err
-			}
-			return outcome.NotWritten(err)
-		}
-	}
-}
-
-func (in *intake) acceptLocked(ctx context.Context, r *Record, receipts chan<- receipt) (err error) {
-	t := in.topics.recent
-	if t == nil || t.name != r.Topic || in.refusal != nil {
-		if t, err = in.topics.usableLocked(ctx, r.Topic); err != nil {
-			return err
-		}
-	}
-	record := &r.Record
-	if r.Time.IsZero() {
-		record.Millis = in.clock.millis()
-	} else if record.Millis = r.Time.UnixMilli(); record.Millis < 0 {
-		return fmt.Errorf("the record's time, %v, is before 1970, which Kafka's clients refuse", r.Time)
-	}
-	l, err := t.place(record, r.Target)
+// Send accepts a record without waiting for Kafka.
+func (p *Producer) Send(ctx context.Context, r *Record) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l, err := p.intake.acceptLocked(ctx, r)
 	if err != nil {
-		return err
+		return p.intake.rejectLocked(1, err)
 	}
-	body := record.BodySize()
-	if body > t.largestBody {
-		return fmt.Errorf("%w: it takes %d bytes, and %s is %d", outcome.ErrTooLarge, batch.SizeAlone(body), t.limitName, t.recordLimit)
-	}
-	q := l.open
-	if q == nil || q.SpaceWith(body) > min(q.Cap(), t.batchBytes) {
-		if q, err = in.awaitRoomLocked(ctx, l, body, record.Mobility); err != nil {
-			return err
-		}
-	}
-	q.Append(record, body)
-	in.ledger.totals.Accepted++
-	if record.Moved != nil {
-		in.ledger.totals.Moved++
-	}
-	if receipts != nil {
-		q.waiters = append(q.waiters, waiter{index: q.Count() - 1, receipts: receipts})
-		q.due = q.opened
-	}
-	if receipts != nil || q.Count() == 1 {
+	if l.open.Count() == 1 {
 		now := time.Now()
-		in.links.offerLocked(l, now)
-		in.links.dispatchLocked(now)
+		p.links.offerLocked(l, now)
+		p.links.dispatchLocked(now)
 	}
 	return nil
 }
 
-// place picks the record's lane, and sets how freely it may move and why it did.
-func (t *topic) place(r *batch.Record, target Target) (*lane, error) {
-	if target.Set {
-		if target.Partition < 0 || int(target.Partition) >= len(t.lanes) {
-			return nil, fmt.Errorf("topic %q has no partition %d: its partitions are 0 to %d", t.name, target.Partition, len(t.lanes)-1)
-		}
-		t.router.Count(target.Partition)
-		return t.lanes[target.Partition], nil
+// SendSync sends a record and waits for its outcome.
+func (p *Producer) SendSync(ctx context.Context, r *Record) (Position, error) {
+	if err := ctx.Err(); err != nil {
+		return nowhere, outcome.NotWritten(err)
 	}
-	placement, err := t.router.Route(r.Key, routedSize(r))
+	receipt := new(Receipt)
+	finished, err := p.intake.sendWith(ctx, r, receipt)
+	if err == nil {
+		err = receipt.await(ctx, finished)
+	}
 	if err != nil {
-		return nil, err
+		return nowhere, err
 	}
-	l := t.lanes[placement.Partition]
-	r.Mobility, r.Moved = batch.Pinned, movedValues[placement.Reason]
-	if placement.Free {
-		r.Mobility = batch.Free
-	} else if l.diverted {
-		l = cmp.Or(t.otherLane(l, r), l)
+	return receipt.Outcome(0)
+}
+
+func (in *intake) sendWith(ctx context.Context, r *Record, receipt *Receipt) (finished <-chan struct{}, err error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	l, err := in.acceptLocked(ctx, r)
+	if err != nil {
+		return nil, in.rejectLocked(1, err)
+	}
+	receipt.start(in.links, 1, 1)
+	receipt.first = l.open.Count() - 1
+	receipt.claim(l, l.open, 1)
+	in.disk.pressLocked(l)
+	now := time.Now()
+	in.links.hurryLocked(l, now)
+	in.links.dispatchLocked(now)
+	return receipt.waiters.join(), nil
+}
+
+func (in *intake) rejectLocked(records int, err error) error {
+	in.ledger.totals.Rejected += int64(records)
+	if errors.Is(err, outcome.ErrNotWritten) {
+		return err
+	}
+	return outcome.NotWritten(err)
+}
+
+// acceptLocked appends the record to the open batch of the lane that it returns.
+func (in *intake) acceptLocked(ctx context.Context, r *Record) (l *lane, err error) {
+	for {
+		t := in.topics.recent
+		if t == nil || t.name != r.Topic || in.refusal != nil {
+			if t, err = in.topics.usableLocked(ctx, r.Topic); err != nil {
+				return nil, err
+			}
+		}
+		if err = in.stampLocked(r); err != nil {
+			return nil, err
+		}
+		if l, err = t.place(r); err != nil {
+			return nil, err
+		}
+		if q := l.open; q == nil || q.SpaceWith(r.body) > min(q.Cap(), t.batchBytes) {
+			if err = in.findRoomLocked(ctx, l, r); errors.Is(err, errPlaceAgain) {
+				continue
+			} else if err != nil {
+				return nil, err
+			}
+		}
+		in.appendLocked(l.open, r)
+		return l, nil
+	}
+}
+
+func (in *intake) appendLocked(q *queued, r *Record) {
+	q.Append(&r.Record, r.body)
+	in.ledger.totals.Accepted++
+	if r.Moved != nil && !r.Fixed {
+		in.ledger.totals.Moved++
+	}
+}
+
+func (in *intake) stampLocked(r *Record) error {
+	if r.OwnTime = r.Time.IsZero(); r.OwnTime {
+		if !in.watching {
+			in.clock.expire() // no tick has been doing it
+		}
+		r.Millis = in.clock.millis()
+	} else if r.Millis = r.Time.UnixMilli(); r.Millis < 0 {
+		return fmt.Errorf("the record's time, %v, is before 1970, which Kafka's clients refuse", r.Time)
+	}
+	return nil
+}
+
+// place picks the record's lane, sets how freely it may move and why it did, and checks its size.
+func (t *topic) place(r *Record) (l *lane, err error) {
+	if r.Named {
+		if l, err = t.lane(r.Home); err != nil {
+			return nil, err
+		}
+	}
+	if r.Fixed {
+		t.router.Count(r.Home)
+	} else {
+		var placement route.Placement
+		if r.Named {
+			placement, err = t.router.RouteFrom(r.Home, r.Key, routedSize(&r.Record))
+		} else {
+			placement, err = t.router.Route(r.Key, routedSize(&r.Record))
+		}
+		if err != nil {
+			return nil, err
+		}
+		l, r.Mobility, r.Moved = t.lanes[placement.Partition], batch.Pinned, movedValues[placement.Reason]
+		if placement.Free {
+			r.Mobility = batch.Free
+		} else if l.diverted {
+			l = cmp.Or(t.otherLane(l, &r.Record), l)
+		}
+	}
+	if r.body = r.BodySize(); r.body > t.largestBody {
+		return nil, t.tooLarge(batch.SizeAlone(r.body))
 	}
 	return l, nil
+}
+
+func (t *topic) lane(partition int32) (*lane, error) {
+	if partition < 0 || int(partition) >= len(t.lanes) {
+		return nil, fmt.Errorf("topic %q has no partition %d: its partitions are 0 to %d", t.name, partition, len(t.lanes)-1)
+	}
+	return t.lanes[partition], nil
+}
+
+func (t *topic) tooLarge(size int) error {
+	return fmt.Errorf("%w: it takes %d bytes, and %s is %d", outcome.ErrTooLarge, size, t.limitName, t.recordLimit)
 }
 
 func routedSize(r *batch.Record) int { return len(r.Key) + len(r.Value) }
@@ -164,86 +199,60 @@ var movedValues = func() (values [route.Stalled + 1][]byte) {
 	return values
 }()
 
-// awaitRoomLocked returns the lane's open batch once it has room for the record, or
-// applies the stall policy.
-func (in *intake) awaitRoomLocked(ctx context.Context, l *lane, body int, mobility batch.Mobility) (*queued, error) {
+// findRoomLocked returns nil once the lane's open batch has room for the record.
+func (in *intake) findRoomLocked(ctx context.Context, l *lane, r *Record) error {
 	t, partitions := l.topic, len(l.topic.lanes)
-	for {
-		now := time.Now()
-		if q := in.lanes.makeRoomLocked(l, body, in.admitsLocked, now); q != nil {
-			return q, nil
-		}
-		if err := in.whenFullLocked(l, mobility, now); err != nil {
-			in.links.dispatchLocked(now)
-			return nil, err
-		}
-		if err := in.awaitMemoryLocked(ctx, l, batch.BufferSize(batch.SpaceAlone(body)), now); err != nil {
-			return nil, fmt.Errorf("waiting for room in topic %q partition %d: %w", t.name, l.partition, err)
+	for in.lanes.makeRoomLocked(l, r.body, in.lanes.admitsLocked, time.Now()) == nil {
+		if err := in.whenFullLocked(ctx, shortage{lane: l, need: in.memory.needed(l, r.body), mobility: r.Mobility}); err != nil {
+			return err
 		}
 		if in.refusal != nil || t.err != nil || l.retired || len(t.lanes) != partitions {
-			return nil, errPlaceAgain
+			return errPlaceAgain
 		}
 	}
+	return nil
 }
 
-// awaitMemoryLocked is await for a full lane. The lane's own batches stop lingering,
-// since each gives memory back. If they hold too little, then everyone's do.
-func (in *intake) awaitMemoryLocked(ctx context.Context, l *lane, need int, now time.Time) error {
-	switch {
-	case l.health.State() == health.Stalled:
-	case len(l.front) > 0 && l.account.Used() >= need:
-		in.links.hurryLocked(l, now)
-	default:
-		in.memory.hurried++
-		defer func() { in.memory.hurried-- }()
-		for _, b := range in.links.brokers {
-			in.links.touchLocked(&b.main)
-		}
+// shortage is a lane's lack of memory for new records.
+type shortage struct {
+	lane     *lane // nil if there is none
+	need     int
+	mobility batch.Mobility // of the least mobile of the records
+}
+
+// whenFullLocked applies the stall policy. It returns nil after waiting for room.
+func (in *intake) whenFullLocked(ctx context.Context, s shortage) error {
+	now := time.Now()
+	if err := in.refuseOrMoveLocked(s.lane, s.mobility, now); err != nil {
+		in.links.dispatchLocked(now)
+		return err
 	}
-	in.links.dispatchLocked(now)
-	return in.awaitLocked(ctx)
+	return in.lanes.awaitRoomLocked(ctx, s.lane, s.need, now)
 }
 
-// whenFullLocked returns nil if the sender should wait for room in the lane.
-func (in *intake) whenFullLocked(l *lane, mobility batch.Mobility, now time.Time) error {
+// refuseOrMoveLocked returns nil if the sender should wait for room in the lane.
+func (in *intake) refuseOrMoveLocked(l *lane, mobility batch.Mobility, now time.Time) error {
 	stalled, canLeave := l.health.State() == health.Stalled, l.weight == 0 && l.topic.available > 0
-	switch policy := in.config.OnStall; {
+	switch policy := l.topic.policy; {
 	case mobility == batch.Free && canLeave:
 		return errPlaceAgain
-	case policy == StallSpool:
+	case policy == StallReroute && stalled && mobility == batch.Pinned && canLeave:
+		in.lanes.divertBrokerLocked(l.broker, now)
+		return errPlaceAgain
+	case in.config.spools():
 		err := l.disk.err
 		if err == nil && stalled && l.boundForDisk() == 0 {
 			err = in.disk.err // the lane has nothing to find that out with
 		}
-		if err == nil && l.wantsDisk() {
-			l.disk.pressed = true
-			in.disk.wake.raise()
-		} else if err != nil && stalled {
+		if err == nil {
+			in.disk.pressLocked(l)
+		} else if stalled {
 			return l.refusal(&in.config, err)
 		}
 		return nil
 	case !stalled || policy == StallWait:
 		return nil
-	case policy == StallReroute && mobility == batch.Pinned && canLeave:
-		in.lanes.divertBrokerLocked(l.broker, now)
-		return errPlaceAgain
 	default:
 		return l.refusal(&in.config, l.stallCause)
 	}
-}
-
-// admitsLocked reports whether the lane may take n more bytes for new records.
-func (in *intake) admitsLocked(l *lane, n int) bool {
-	switch {
-	case l.outrunsReplay():
-		return false
-	case in.memory.budget.Allows(&l.account, n):
-		return true
-	case !in.config.spools() || in.disk.err != nil || !l.spilled() && !l.overdue:
-		return false
-	}
-	// Batches that wait for the broker must not leave the disk without a buffer,
-	// nor may such buffers take the last quarter from healthy lanes and replays.
-	buffered := l.boundForDisk()
-	return in.memory.budget.Has(n+in.memory.budget.Limit/4) && (buffered == 0 || buffered+n <= in.memory.budget.Share())
 }

@@ -48,7 +48,7 @@ type lagQuestion struct{ about, broker string }
 // followLag is the goroutine that gives each topic its lagWatch. They have
 // connections of their own, so that metadata never queues behind them.
 func (ct *catalog) followLag() {
-	control := cluster.NewControl(cluster.Connection(ct.config.Connection), ct.config.Brokers)
+	control := cluster.NewControl(ct.config.Connection, ct.config.Brokers)
 	defer control.Close()
 	var watches sync.WaitGroup
 	defer watches.Wait()

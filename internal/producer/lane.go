@@ -32,6 +32,11 @@ type lane struct {
 	account  health.Account // is charged for every buffer of the lane
 	sizeHint int            // the largest of the recent batches, since growing a buffer copies it
 
+	room     waitList // of the senders that it has no room for
+	wanted   int      // the least memory that one of them needs
+	starving bool     // it is in laneSet.starving
+	share    int      // while a group is planned: its index in Group.shares, plus one
+
 	state  cluster.Partition
 	broker *broker // its leader, or nil if it has none
 	// Invariant: link changes only while nothing is in flight, so it can lag behind broker.
@@ -62,24 +67,16 @@ type queued struct {
 	opened     time.Time
 	due        time.Time // when it stops lingering
 	generation int
-	settled    bool // Flush no longer waits for it
-	waiters    []waiter
+	settled    bool     // Flush no longer waits for it
+	claims     []claim  // of the receipts that have records in it
 	request    *request // while in flight
+
+	retimedAt    time.Time // see amend.go
+	corruptSince time.Time
 
 	saved  saveState
 	frames int  // of the spool, that are done with when this batch is
 	edited bool // no longer the same records as those frames
-}
-
-// waiter is a SendSync call.
-type waiter struct {
-	index    int
-	receipts chan<- receipt
-}
-
-type receipt struct {
-	position Position
-	err      error
 }
 
 func (l *lane) hasWork() bool { return len(l.front) > 0 || l.spilled() }
@@ -119,17 +116,3 @@ func (l *lane) unstamped() []*queued { return l.inMemory()[min(l.window.Len(), l
 
 // inMemory lists the lane's batches, oldest first.
 func (l *lane) inMemory() []*queued { return slices.Concat(l.front, l.tail) }
-
-func (q *queued) answerWaiters(l *lane, offset int64, err error) {
-	for _, w := range q.waiters {
-		w.receipts <- receipt{position: l.position(offset, w.index), err: err}
-	}
-	q.waiters = nil
-}
-
-func (l *lane) position(firstOffset int64, index int) Position {
-	if firstOffset < 0 {
-		return Position{Partition: l.partition, Offset: -1}
-	}
-	return Position{Partition: l.partition, Offset: firstOffset + int64(index)}
-}

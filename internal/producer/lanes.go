@@ -20,6 +20,10 @@ type laneSet struct {
 	reporter *reporter
 
 	all []*lane // of every topic; none is retired
+
+	// starving are the lanes that move, and whose senders wait for memory that
+	// any lane may give back. Those of a stalled lane wait for it, or for a tick.
+	starving []*lane
 }
 
 func (ls *laneSet) addLocked(t *topic) {
@@ -38,41 +42,6 @@ func (ls *laneSet) addLocked(t *topic) {
 	}
 }
 
-// makeRoomLocked returns the lane's open batch, with room for a record of this size,
-// or nil if it may not have the memory. The caller must append to it before
-// the next dispatch, which may send it.
-func (ls *laneSet) makeRoomLocked(l *lane, body int, allows func(*lane, int) bool, now time.Time) *queued {
-	if q := l.open; q != nil {
-		need := q.SpaceWith(body)
-		switch {
-		case need <= min(q.Cap(), l.topic.batchBytes):
-			return q
-		case need > l.topic.batchBytes || !ls.memory.budget.Suits(&l.account, batch.BufferSize(need)):
-			l.closeOpen()
-			ls.links.offerLocked(l, now)
-		case allows(l, batch.BufferSize(need)-q.Cap()):
-			ls.memory.refit(l, q, ls.memory.affordable(l, need, 2*need, q.Cap()))
-			return q
-		default:
-			return nil // starting a smaller batch instead would end in a string of tiny ones
-		}
-	}
-	size := ls.memory.affordable(l, batch.SpaceAlone(body), l.sizeHint, 0)
-	if !allows(l, size) {
-		return nil
-	}
-	l.open = ls.newBatchLocked(l, size, ls.ledger.generation, now)
-	// Linger is the most that a record may wait, and Go's timers fire up to 1 ms late.
-	l.open.due = now.Add(ls.config.Linger - min(time.Millisecond, ls.config.Linger/4))
-	if l.spilled() {
-		l.tail = append(l.tail, l.open)
-	} else {
-		l.front = append(l.front, l.open)
-	}
-	ls.startWatchLocked()
-	return l.open
-}
-
 func (ls *laneSet) newBatchLocked(l *lane, size, generation int, opened time.Time) *queued {
 	q := &queued{Batch: batch.New(ls.memory.take(l, size)), opened: opened, due: opened}
 	ls.ledger.open(q, generation)
@@ -83,19 +52,19 @@ func (ls *laneSet) endLingerLocked() {
 	now := time.Now()
 	for _, l := range ls.all {
 		ls.links.hurryLocked(l, now)
+		ls.disk.pressLocked(l)
 	}
 	ls.links.dispatchLocked(now)
 }
 
 // concludeLocked gives its outcome to a batch that has left its lane's queue.
 func (ls *laneSet) concludeLocked(l *lane, q *queued, offset int64, err error) {
-	ls.ledger.count(int64(q.Count()), err)
+	ls.ledger.count(int64(q.Count()), q.answer(l.partition, offset, err), err)
 	if err == nil {
 		l.acknowledged += int64(q.Count())
 		l.acknowledgedBytes += int64(q.Size())
 	}
 	ls.disk.leaveLocked(l, q)
-	q.answerWaiters(l, offset, err)
 	if err == nil && ls.config.OnSuccess == nil {
 		ls.releaseLocked(l, q)
 		return
@@ -108,7 +77,7 @@ func (ls *laneSet) concludeLocked(l *lane, q *queued, offset int64, err error) {
 func (ls *laneSet) releaseLocked(l *lane, q *queued) {
 	ls.ledger.settle(q)
 	ls.memory.giveBack(l, q.Release())
-	ls.announceLocked()
+	ls.offerRoomLocked(l)
 }
 
 func (ls *laneSet) retireLocked(l *lane, now time.Time) {

@@ -18,8 +18,10 @@ type ledger struct {
 	generation int
 	unsettled  map[int]int // how many batches each generation has; never zero
 
+	flushers waitList // woken when the oldest generation is settled
+
 	failures failureTally
-	flushed  failureTally // as the last Flush left them
+	untold   failureTally // those of failures that no receipt tells of
 }
 
 // open makes Flush wait for a batch of the given generation.
@@ -36,14 +38,18 @@ func (lg *ledger) settle(q *queued) {
 	q.settled = true
 	if lg.unsettled[q.generation]--; lg.unsettled[q.generation] == 0 {
 		delete(lg.unsettled, q.generation)
+		if lg.flushers.joined() && !lg.unsettledThrough(q.generation) {
+			lg.flushers.wake()
+		}
 	}
 }
 
 // inherit makes Flush and the delivery deadline follow records from one batch to another.
 func (lg *ledger) inherit(taker, giver *queued) {
 	if giver.opened.Before(taker.opened) {
-		taker.opened, taker.due = giver.opened, giver.opened
+		taker.opened = giver.opened
 	}
+	taker.due = taker.opened
 	if giver.generation < taker.generation {
 		lg.settle(taker)
 		lg.open(taker, giver.generation)
@@ -59,41 +65,49 @@ func (lg *ledger) unsettledThrough(generation int) bool {
 	return false
 }
 
-// count notes the outcome of some records.
-func (lg *ledger) count(records int64, err error) {
-	switch f := &lg.failures; {
-	case err == nil:
+// count notes the outcome of some records, of which some have a receipt.
+func (lg *ledger) count(records, withReceipt int64, err error) {
+	if err == nil {
 		lg.totals.Acknowledged += records
-	case errors.Is(err, outcome.ErrUnknown):
-		f.unknown, f.lastUnknown = f.unknown+records, err
-	default:
-		f.notWritten, f.lastNotWritten = f.notWritten+records, err
+		return
 	}
+	lg.failures.add(records, err)
+	lg.untold.add(records-withReceipt, err)
 }
 
-// failureTally counts what Flush and Close must own up to.
+// countLoss notes that a leader lacks acknowledged records, which no receipt can tell.
+func (lg *ledger) countLoss() { lg.failures.lost, lg.untold.lost = true, true }
+
+// failureTally counts what Flush, Close or a receipt must own up to.
 type failureTally struct {
-	notWritten, unknown int64
-	gaps                int64 // times that a leader lacked acknowledged records
-
+	notWritten, unknown         int64
 	lastNotWritten, lastUnknown error
+	lost                        bool
 }
 
-func (t failureTally) since(earlier failureTally) error {
+func (t *failureTally) add(records int64, err error) {
+	switch {
+	case records == 0:
+	case errors.Is(err, outcome.ErrUnknown):
+		t.unknown, t.lastUnknown = t.unknown+records, err
+	default:
+		t.notWritten, t.lastNotWritten = t.notWritten+records, err
+	}
+}
+
+func (t *failureTally) err() error {
 	var errs []error
-	if n := t.notWritten - earlier.notWritten; n > 0 {
-		errs = append(errs, fmt.Errorf("%s %w", countRecords(n), t.lastNotWritten))
+	if t.notWritten > 0 {
+		errs = append(errs, fmt.Errorf("%s %w", countRecords(t.notWritten), t.lastNotWritten))
 	}
-	if n := t.unknown - earlier.unknown; n > 0 {
-		errs = append(errs, fmt.Errorf("%s %w", countRecords(n), t.lastUnknown))
+	if t.unknown > 0 {
+		errs = append(errs, fmt.Errorf("%s %w", countRecords(t.unknown), t.lastUnknown))
 	}
-	if t.gaps > earlier.gaps {
-		errs = append(errs, errGap)
+	if t.lost {
+		errs = append(errs, outcome.ErrLost)
 	}
 	return errors.Join(errs...)
 }
-
-var errGap = errors.New("a partition's leader lacks records that were acknowledged, as after an unclean election")
 
 func countRecords(n int64) string {
 	if n == 1 {

@@ -26,11 +26,14 @@ func TestFlushFollowsRecordsIntoAYoungerBatch(t *testing.T) {
 
 func TestLedgerOwnsUpToEachKindOfFailure(t *testing.T) {
 	var lg ledger
-	lg.count(5, nil)
-	lg.count(1, outcome.NotWritten(outcome.ErrTooLarge))
-	lg.count(2, outcome.Unknown(errSilent))
-	err := lg.failures.since(failureTally{})
+	lg.count(5, 0, nil)
+	lg.count(1, 0, outcome.NotWritten(outcome.ErrTooLarge))
+	lg.count(2, 2, outcome.Unknown(errSilent))
+	err := lg.failures.err()
 	if !errors.Is(err, outcome.ErrTooLarge) || !errors.Is(err, outcome.ErrUnknown) || lg.totals.Acknowledged != 5 {
 		t.Errorf("%d acknowledged, and %v", lg.totals.Acknowledged, err)
+	}
+	if err := lg.untold.err(); !errors.Is(err, outcome.ErrTooLarge) || errors.Is(err, outcome.ErrUnknown) {
+		t.Errorf("Flush would give %v", err)
 	}
 }

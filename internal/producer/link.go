@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/evenkeel/evenkeel/internal/cluster"
 	"github.com/evenkeel/evenkeel/internal/producer/health"
 	"github.com/evenkeel/evenkeel/internal/producer/sender"
@@ -26,9 +28,10 @@ type linkSet struct {
 	memory  *memory
 	watcher *watcher
 
-	brokers  map[int32]*broker
-	touched  []*link       // those that have been offered a batch since the last dispatch
-	couriers chan *request // the idle ones receive from it
+	brokers    map[int32]*broker
+	compressor kgo.Compressor // nil for none, also once a broker has refused the default
+	touched    []*link        // those that have been offered a batch since the last dispatch
+	couriers   chan *request  // the idle ones receive from it
 }
 
 // broker is a partition leader.
@@ -93,6 +96,9 @@ func (lk *linkSet) learnBrokerLocked(id int32, address string, now time.Time) {
 
 func (lk *linkSet) setLeaderLocked(l *lane, state cluster.Partition, now time.Time) {
 	b, elected := lk.brokers[state.Leader], state.Epoch != l.state.Epoch
+	if state.InSync != l.state.InSync {
+		l.window.Hurry()
+	}
 	l.state = state
 	if b == l.broker && b != nil && !elected {
 		return
@@ -124,12 +130,12 @@ func (lk *linkSet) offerLocked(l *lane, now time.Time) {
 	if lk.stopped || l.retired || !l.followLeader() || len(l.front) == 0 {
 		return
 	}
-	if l.window.NeedsID() {
-		lk.ids.requestLocked(l, now)
-	}
 	k := l.link
 	if k == nil {
 		return
+	}
+	if l.window.NeedsID() {
+		lk.ids.requestLocked(l, now)
 	}
 	lk.connectLocked(k, now)
 	index, ok := l.window.Next(len(l.front), now)
@@ -222,10 +228,10 @@ func (lk *linkSet) wakeWhenDueLocked(k *link, now time.Time) {
 func (lk *linkSet) sendReadyLocked(k *link, now time.Time) {
 	const usualParts = 1024 // more than that seldom fit
 	r := lk.newRequestLocked(k, min(len(k.ready), usualParts))
-	taken := 0
+	taken, limit := 0, min(k.limit.Bytes(), lk.config.requestRoom())
 	for _, l := range k.ready {
 		if index, ok := l.window.Next(len(l.front), now); ok {
-			if r.size+l.front[index].Size() > k.limit.Bytes() && len(r.attempts) > 0 {
+			if r.size+l.partSize(index) > limit && len(r.attempts) > 0 {
 				break
 			}
 			r.add(l, index)

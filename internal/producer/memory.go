@@ -51,3 +51,20 @@ func (m *memory) refit(l *lane, q *queued, size int) {
 		m.giveBack(l, q.Refit(m.take(l, size)))
 	}
 }
+
+// grows reports whether the lane's open batch should grow to this size, and not give way to a new one.
+func (m *memory) grows(l *lane, need int) bool {
+	return need <= l.topic.batchBytes && m.budget.Suits(&l.account, batch.BufferSize(need))
+}
+
+// needed is the least memory that makeRoom takes for a record of this size.
+func (m *memory) needed(l *lane, body int) int {
+	if q := l.open; q != nil {
+		if need := q.SpaceWith(body); need <= min(q.Cap(), l.topic.batchBytes) {
+			return 0
+		} else if m.grows(l, need) {
+			return batch.BufferSize(need) - q.Cap()
+		}
+	}
+	return batch.BufferSize(batch.SpaceAlone(body))
+}

@@ -11,9 +11,9 @@ import (
 )
 
 // otherLane returns where a record may go instead of from, or nil. A pinned
-// record is marked as moved, but stays pinned, to its stand-in.
+// key is marked as moved, but stays pinned, to its stand-in.
 func (t *topic) otherLane(from *lane, r *batch.Record) *lane {
-	if r.Mobility == batch.Free {
+	if r.Mobility == batch.Free || r.Key == nil {
 		if partition, ok := t.router.Elsewhere(from.partition, routedSize(r)); ok {
 			return t.lanes[partition]
 		}

@@ -64,12 +64,12 @@ func assemble(config Config) *Producer {
 		random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
 	}
 	core, topics, lanes, links, disk, ledger, memory := &p.core, &p.topics, &p.lanes, &p.links, &p.disk, &p.ledger, &p.memory
-	p.intake = intake{core: core, topics: topics, lanes: lanes, links: links, ledger: ledger, memory: memory, disk: disk}
+	p.intake = intake{core: core, topics: topics, lanes: lanes, links: links, ledger: ledger, memory: memory, disk: disk, unpackers: newUnpackers()}
 	p.topics = catalog{core: core, lanes: lanes, links: links, disk: disk, byName: map[string]*topic{}}
 	p.lanes = laneSet{core: core, ledger: ledger, memory: memory, links: links, disk: disk, reporter: &p.reporter}
 	p.links = linkSet{
 		core: core, lanes: lanes, ids: &p.ids, memory: memory, watcher: &p.watcher,
-		brokers: map[int32]*broker{}, couriers: make(chan *request),
+		brokers: map[int32]*broker{}, compressor: config.Compressor, couriers: make(chan *request),
 	}
 	p.ids = idQueue{core: core, links: links}
 	p.watcher = watcher{core: core, lanes: lanes, links: links, ids: &p.ids, ledger: ledger, memory: memory, disk: disk}

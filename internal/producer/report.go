@@ -3,6 +3,8 @@ package producer
 import (
 	"context"
 	"time"
+
+	"github.com/evenkeel/evenkeel/internal/producer/batch"
 )
 
 // Result is the outcome of one accepted record.
@@ -65,8 +67,8 @@ func (rp *reporter) callBack(o ending) {
 	}
 	for i, r := range o.batch.Records() {
 		callback(Result{
-			Record:   Record{Record: r, Topic: o.lane.topic.name, Time: time.UnixMilli(r.Millis)},
-			Position: o.lane.position(o.offset, i),
+			Record:   Record{Record: r, Topic: o.lane.topic.name, Time: time.UnixMilli(r.Millis), Fixed: r.Named && r.Mobility == batch.Fixed},
+			Position: positionOf(o.lane.partition, o.offset, i),
 			Err:      o.err,
 		})
 	}

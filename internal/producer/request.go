@@ -19,7 +19,7 @@ type request struct {
 	pipe     *cluster.Pipe
 	verified <-chan error // if set, the request succeeds only if this does too
 	attempts []attempt    // one for each of Exchange.Parts
-	size     int          // of their batches
+	size     int          // of those parts, before any compression
 	sentAt   time.Time
 	over     bool // its link was reset, which ended the attempts
 }
@@ -34,8 +34,13 @@ func (lk *linkSet) newRequestLocked(k *link, parts int) *request {
 	r := &request{link: k, attempts: make([]attempt, 0, parts)}
 	r.Parts = make([]sender.Part, 0, parts)
 	r.Acks = lk.config.Acks
-	r.Compressor = lk.config.Compressor
+	r.Compressor = lk.compressor
 	return r
+}
+
+// partSize is the most that a batch of the front adds to a request.
+func (l *lane) partSize(index int) int {
+	return l.front[index].Size() + len(l.topic.name) + partOverhead
 }
 
 func (r *request) add(l *lane, index int) {
@@ -44,7 +49,7 @@ func (r *request) add(l *lane, index int) {
 		l.closeOpen()
 	}
 	ticket, stamp := l.window.Send(index, q.Count(), q.Newest())
-	q.request, r.size = r, r.size+q.Size()
+	q.request, r.size = r, r.size+l.partSize(index)
 	r.attempts = append(r.attempts, attempt{lane: l, batch: q, ticket: ticket})
 	r.Parts = append(r.Parts, sender.Part{Topic: l.topic.name, TopicID: l.topic.id, Partition: l.partition, Batch: &q.Batch, Stamp: stamp})
 }
@@ -116,7 +121,9 @@ func (lk *linkSet) answeredLocked(r *request, throttle time.Duration, now time.T
 		lk.probeAnsweredLocked(b, latency, now)
 		return
 	}
-	k.limit.Answered(r.size, latency)
+	if lk.config.Acks != AcksNone { // without replies, a request that is too large would be lost unnoticed
+		k.limit.Answered(r.size, latency)
+	}
 	var slowest time.Duration
 	stored, sidelined := false, false
 	for i, a := range r.attempts {
@@ -133,7 +140,7 @@ func (lk *linkSet) answeredLocked(r *request, throttle time.Duration, now time.T
 			l.aside = l.aside || answer.WaitsForFollower()
 			lk.wakeRefresh.raise()
 		}
-		a.end(answer.Reply, r.sentAt)
+		a.end(lk.amendLocked(a, answer.Reply, r.sentAt, now), r.sentAt)
 		lk.lanes.advanceLocked(l, now)
 		if answer.LeaderEpoch > l.state.Epoch {
 			lk.followHintLocked(l, answer, now)
@@ -151,6 +158,7 @@ func (lk *linkSet) answeredLocked(r *request, throttle time.Duration, now time.T
 func (a attempt) end(reply sender.Reply, sentAt time.Time) {
 	l := a.lane
 	a.batch.request = nil
+	reply.Whole, reply.Bytes = a.batch.Whole(), a.batch.Size()
 	l.window.Report(a.ticket, reply)
 	if reply.Stored() {
 		return

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/evenkeel/evenkeel/internal/outcome"
+	"github.com/evenkeel/evenkeel/internal/producer/health"
 	"github.com/evenkeel/evenkeel/internal/producer/spool"
 )
 
@@ -68,7 +70,7 @@ type laneDisk struct {
 	writing     bool
 	ackedUnsure int // frames of the write in progress whose batches have had their outcome
 	savedAt     time.Time
-	pressed     bool  // a Send waits for the memory
+	pressed     bool  // someone waits for its memory, or for a receipt
 	err         error // of the latest attempt to save
 
 	// ceiling caps unreadBytes while the lane moves. It falls by a quarter of
@@ -213,6 +215,31 @@ func (s *spooler) tendLocked(l *lane, now time.Time) {
 	if s.shouldSaveLocked(l, now) || s.shouldLoadLocked(l) {
 		s.wake.raise()
 	}
+}
+
+// pressLocked makes a lane that is spooling sync at once, because someone waits
+// for it. Those who come while a round is in progress share the next.
+func (s *spooler) pressLocked(l *lane) {
+	if s.spool != nil && l.wantsDisk() && l.disk.err == nil {
+		l.disk.pressed = true
+		s.wake.raise()
+	}
+}
+
+// checkSpaceLocked refuses records whose receipt would have to wait for a spool that cannot take them.
+func (s *spooler) checkSpaceLocked(l *lane, bytes int) error {
+	if s.spool == nil || l.health.State() != health.Stalled {
+		return nil
+	}
+	const newFile = 32 << 10 // with its directories
+	unsaved := l.boundForDisk()
+	switch {
+	case l.disk.err != nil && unsaved > 0:
+		return l.refusal(&s.config, l.disk.err)
+	case s.spool.Room() < int64(unsaved+bytes+newFile):
+		return l.refusal(&s.config, outcome.ErrSpoolFull)
+	}
+	return nil
 }
 
 func (s *spooler) noteErrorLocked(err error) {

@@ -52,7 +52,7 @@ func (s *spooler) loadBatch(l *lane) (more bool) {
 		}
 		q = &queued{Batch: frame.Load(buf), saved: onDisk, frames: 1, settled: true}
 		for queue.Take(frame); exactly == 0 || q.Count() < exactly; queue.Take(frame) {
-			if frame, err = queue.Peek(&s.loading); frame == nil {
+			if frame, err = queue.Peek(&s.loading); frame == nil || frame.Compressed() || q.Whole() {
 				break
 			}
 			need := q.SpaceWithAll(frame)
@@ -97,7 +97,7 @@ func (s *spooler) commitLoad(l *lane, q *queued, err error) (more bool) {
 	if lost > 0 {
 		l.disk.records -= lost
 		s.ledger.totals.SpoolDamage++
-		s.ledger.count(lost, outcome.NotWritten(fmt.Errorf("topic %q partition %d: %w", l.topic.name, l.partition, errSpoolDamaged)))
+		s.ledger.count(lost, 0, outcome.NotWritten(fmt.Errorf("topic %q partition %d: %w", l.topic.name, l.partition, errSpoolDamaged)))
 		s.logLaneLocked(l, slog.LevelError, errSpoolDamaged.Error(), "records", lost)
 	}
 	if len(l.disk.resume) > 0 && (q != nil || lost > 0) {
@@ -115,7 +115,7 @@ func (s *spooler) commitLoad(l *lane, q *queued, err error) (more bool) {
 	l.unspill()
 	s.lanes.advanceLocked(l, now)
 	s.links.dispatchLocked(now)
-	s.announceLocked()
+	s.lanes.offerRoomLocked(l)
 	return q != nil && err == nil && s.shouldLoadLocked(l)
 }
 

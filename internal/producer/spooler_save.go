@@ -138,7 +138,7 @@ func (s *spooler) planSaveLocked(l *lane, left *allowance, now time.Time) *saveJ
 func (s *spooler) failSaveLocked(l *lane, err error) {
 	l.disk.err, l.disk.pressed = err, false
 	s.noteErrorLocked(err)
-	s.announceLocked()
+	l.room.wake()
 }
 
 func (s *spooler) commitSaveLocked(job *saveJob, now time.Time) {
@@ -163,7 +163,7 @@ func (s *spooler) commitSaveLocked(job *saveJob, now time.Time) {
 		if q.saved == beingSaved {
 			q.saved = onDisk
 			l.disk.records += int64(q.Count())
-			q.answerWaiters(l, -1, outcome.ErrSpooled)
+			q.answer(l.partition, -1, outcome.ErrSpooled)
 			s.ledger.settle(q)
 		}
 	}
@@ -177,7 +177,7 @@ func (s *spooler) commitSaveLocked(job *saveJob, now time.Time) {
 	if l.disk.pressed || acked > 0 {
 		s.wake.raise()
 	}
-	s.announceLocked()
+	s.lanes.offerRoomLocked(l)
 }
 
 // close saves what is still in memory. The workers have ended.

@@ -34,7 +34,9 @@ type topic struct {
 	name        string
 	router      *route.Router
 	lanes       []*lane // by partition; nil until the topic is found
-	available   int     // lanes whose weight is above zero
+	policy      StallPolicy
+	moves       bool // its keys may be spread or rerouted
+	available   int  // lanes whose weight is above zero
 	batchBytes  int
 	largestBody int
 
@@ -44,6 +46,8 @@ type topic struct {
 	id       [16]byte
 	formerID [16]byte // which a broker that is behind may still report
 	settings cluster.Settings
+
+	usedAt time.Time // when it last got a new batch
 
 	loading  bool
 	err      error     // why Send refuses its records
@@ -81,7 +85,7 @@ func (ct *catalog) usableLocked(ctx context.Context, name string) (*topic, error
 			ct.recent = t
 			return t, nil
 		}
-		if err := ct.awaitLocked(ctx); err != nil {
+		if err := ct.awaitLocked(ctx, &ct.changed); err != nil {
 			return nil, fmt.Errorf("looking up topic %q: %w", name, err)
 		}
 	}
@@ -112,7 +116,8 @@ func (ct *catalog) startLocked(t *topic, found cluster.Found, now time.Time) (er
 	if t.router, err = route.New(ct.config.routing(t.name), int32(len(found.Partitions)), random); err != nil {
 		return cluster.TopicError(t.name, err)
 	}
-	t.id = found.ID
+	t.id, t.policy = found.ID, ct.config.policy(t.name)
+	t.moves = ct.config.routing(t.name).MovesKeys() || t.policy == StallReroute
 	ct.applySettingsLocked(t, found.Settings)
 	ct.links.learnBrokersLocked(found.Brokers, now)
 	ct.applyPartitionsLocked(t, found.Partitions, now)
@@ -124,7 +129,8 @@ func (ct *catalog) startLocked(t *topic, found cluster.Found, now time.Time) (er
 func (ct *catalog) applySettingsLocked(t *topic, s cluster.Settings) {
 	if t.batchBytes == 0 || s.MaxBatchBytes != t.settings.MaxBatchBytes {
 		topicLimit := cmp.Or(s.MaxBatchBytes, kafkaBatchLimit)
-		t.batchBytes = min(ct.config.BatchBytes, topicLimit, ct.config.MemoryBytes/16)
+		inRequest := ct.config.requestRoom() - partOverhead - len(t.name)
+		t.batchBytes = min(ct.config.BatchBytes, topicLimit, ct.config.MemoryBytes/16, inRequest)
 		switch {
 		case ct.config.MaxRecordBytes > 0:
 			t.recordLimit, t.limitName = ct.config.MaxRecordBytes, "the producer's limit"
@@ -135,6 +141,9 @@ func (ct *catalog) applySettingsLocked(t *topic, s cluster.Settings) {
 		default:
 			t.recordLimit, t.limitName = topicLimit, "the topic's max.message.bytes"
 		}
+		if inRequest < t.recordLimit {
+			t.recordLimit, t.limitName = inRequest, "what the producer's limit for a request leaves"
+		}
 		t.largestBody = batch.LargestBody(t.recordLimit)
 	}
 	t.settings = s
@@ -143,13 +152,12 @@ func (ct *catalog) applySettingsLocked(t *topic, s cluster.Settings) {
 
 // judgeLocked decides whether Send may use the topic.
 func (ct *catalog) judgeLocked(t *topic) {
-	moves := ct.config.routing(t.name).MovesKeys() || ct.config.OnStall == StallReroute
 	switch {
 	case t.gone != nil:
 		t.err = t.gone
-	case moves && t.settings.Compacted:
+	case t.moves && t.settings.Compacted:
 		t.err = fmt.Errorf("%w: each partition of %q would keep a stale value, so turn off spreading and rerouting for it", outcome.ErrCompacted, t.name)
-	case moves && t.settings.Err != nil:
+	case t.moves && t.settings.Err != nil:
 		t.err = fmt.Errorf("keys may be moved only on a topic that is not compacted, and the config of %q cannot be read: %w", t.name, t.settings.Err)
 	default:
 		t.err = nil

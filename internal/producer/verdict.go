@@ -1,7 +1,6 @@
 package producer
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -29,8 +28,8 @@ func (ls *laneSet) advanceLocked(l *lane, now time.Time) {
 
 func (ls *laneSet) carryOutLocked(l *lane, v sender.Verdict, now time.Time) {
 	if v.PossibleLoss {
-		ls.ledger.failures.gaps++
-		ls.logLaneLocked(l, slog.LevelError, errGap.Error())
+		ls.ledger.countLoss()
+		ls.logLaneLocked(l, slog.LevelError, outcome.ErrLost.Error())
 	}
 	switch v.Kind {
 	case sender.Stored:
@@ -69,9 +68,14 @@ func (ls *laneSet) splitHeadLocked(l *lane) {
 }
 
 func (ls *laneSet) pruneHeadLocked(l *lane, v sender.Verdict) {
-	bad := make([]bool, l.front[0].Count())
+	holders, bad, spoilt := l.front[0].holders(), make([]bool, l.front[0].Count()), map[*Receipt]bool{}
 	for _, i := range v.BadRecords {
-		bad[i] = true
+		if bad[i] = true; holders[i].receipt != nil && holders[i].receipt.together {
+			spoilt[holders[i].receipt] = true
+		}
+	}
+	for i, h := range holders {
+		bad[i] = bad[i] || spoilt[h.receipt]
 	}
 	if slices.Contains(bad, false) {
 		ls.failLocked(l, ls.carveLocked(l, l.front[0], func(i int) bool { return bad[i] }), v.Unknown, v.Err)
@@ -105,21 +109,20 @@ func (ls *laneSet) carveLocked(l *lane, q *queued, chosen func(index int) bool) 
 }
 
 // shed offers each record to take, which returns the batch that it appended
-// the record to, or nil to leave it. A SendSync call follows its record.
+// the record to, or nil to leave it. A receipt follows its record.
 func (q *queued) shed(take func(index int, r *batch.Record) *queued) {
-	waiters, kept := q.waiters, 0
-	q.waiters = nil
+	holders, kept := q.holders(), int32(0)
 	q.Filter(func(i int, r *batch.Record) bool {
-		taker, index := take(i, r), kept
-		if taker != nil {
-			index = taker.Count() - 1
-		} else {
-			kept++
+		taker, h := take(i, r), holders[i]
+		switch {
+		case h.receipt == nil:
+		case taker == nil:
+			h.receipt.slots[h.record].index = kept
+		default:
+			h.follow(taker)
 		}
-		if len(waiters) > 0 && waiters[0].index == i {
-			holder := cmp.Or(taker, q)
-			holder.waiters = append(holder.waiters, waiter{index: index, receipts: waiters[0].receipts})
-			waiters = waiters[1:]
+		if taker == nil {
+			kept++
 		}
 		return taker == nil
 	})

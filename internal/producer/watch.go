@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/evenkeel/evenkeel/internal/outcome"
 	"github.com/evenkeel/evenkeel/internal/producer/health"
 )
 
@@ -218,8 +219,9 @@ func (w *watcher) tendLocked(l *lane, now time.Time) {
 		w.links.resetLocked(l.link, errWithdrawn, now) // the old leader may never answer
 	}
 	if l.health.State() == health.Stalled {
-		if w.config.OnStall == StallReroute && l.topic.available > 0 && len(l.front) > 0 &&
-			now.Sub(l.front[0].opened) >= min(longestDivert, w.config.DeliveryTimeout/2) {
+		// A spooling lane never fills, and what it has saved can no longer move.
+		if l.topic.policy == StallReroute && l.topic.available > 0 && (w.config.spools() ||
+			len(l.front) > 0 && now.Sub(l.front[0].opened) >= min(longestDivert, w.config.DeliveryTimeout/2)) {
 			w.lanes.divertLocked(l, now)
 		}
 		w.lanes.evacuateLocked(l, now)
@@ -229,6 +231,7 @@ func (w *watcher) tendLocked(l *lane, now time.Time) {
 	} else {
 		w.disk.tendLocked(l, now)
 	}
+	w.lanes.checkRoomLocked(l)
 	w.links.offerLocked(l, now)
 	if k := l.link; k != nil && (k.err != nil || l.needsProbe()) {
 		w.links.probeLocked(k, now)
@@ -247,7 +250,7 @@ func (w *watcher) expireLocked(l *lane, now time.Time) {
 			return
 		}
 		if cause == nil {
-			cause = fmt.Errorf("not acknowledged within %v: %w", w.config.DeliveryTimeout, w.links.troubleLocked(l))
+			cause = fmt.Errorf("%w within %v: %w", outcome.ErrExpired, w.config.DeliveryTimeout, w.links.troubleLocked(l))
 		}
 		if l.window.Flying() > 0 {
 			if w.links.quietLocked(l.link, now) < quietThreshold {

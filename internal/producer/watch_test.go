@@ -5,6 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/evenkeel/evenkeel/internal/producer/batch"
 	"github.com/evenkeel/evenkeel/keeltest"
 )
 
@@ -14,7 +15,7 @@ func TestOurOwnPauseIsNotSickness(t *testing.T) {
 		p := startEngine(t, brokers)
 		send := func(records int32) {
 			for i := range records {
-				if err := p.Send(t.Context(), &Record{Topic: "orders", Target: Target{Partition: i % 3, Set: true}}); err != nil {
+				if err := p.Send(t.Context(), &Record{Topic: "orders", Record: batch.Record{Named: true, Home: i % 3}, Fixed: true}); err != nil {
 					t.Fatal(err)
 				}
 			}

@@ -3,6 +3,7 @@
 package batch
 
 import (
+	"encoding/binary"
 	"iter"
 	"math"
 	"slices"
@@ -13,19 +14,23 @@ const cacheLine = 64
 // Batch is a record batch under construction.
 //
 // Its one buffer holds the header and the records from the front, and each
-// record's Mobility from the back, so the buffer is all the memory it uses.
+// record's marks from the back, so the buffer is all the memory it uses.
 // Those at the back are written only once they differ, which most never do.
 // Compress and Stamped may run while another goroutine calls Count, Size, Cap,
-// Newest or Holds.
+// Newest, Holds or Whole.
 type Batch struct {
 	buf    []byte // its length never changes but in Refit
-	size   int    // header and records, uncompressed
+	size   int    // header and records, before any compression of ours
 	count  int
 	base   int64 // the time that records' deltas are from
 	newest int64
-	most   Mobility
-	mixed  bool // some record is less mobile than most
 
+	usual    marks // of every record, unless mixed
+	mixed    bool
+	most     Mobility
+	ownTimes bool // some record has OwnTime
+
+	whole  bool // see Whole
 	sealed bool // by Compress
 	saved  int  // bytes, by the codec
 	codec  int8
@@ -51,11 +56,15 @@ func (b *Batch) Newest() int64 { return b.newest }
 // Holds reports whether any record is at least as mobile as m.
 func (b *Batch) Holds(m Mobility) bool { return b.count > 0 && b.most >= m }
 
+// Whole reports whether the batch is kept as a client made it. Such a batch
+// takes no more records, gives up none, and is not compressed again.
+func (b *Batch) Whole() bool { return b.whole }
+
 // Space is the part of the buffer in use.
-func (b *Batch) Space() int { return b.size + b.count }
+func (b *Batch) Space() int { return b.size + b.count*markSize }
 
 // SpaceWith is the buffer needed once a record with this body is added.
-func (b *Batch) SpaceWith(body int) int { return b.Space() + maxFraming + body }
+func (b *Batch) SpaceWith(body int) int { return b.Space() + Framing + body }
 
 // Append adds r, whose BodySize is body. The batch must not be sealed, and
 // SpaceWith(body) must not exceed Cap.
@@ -64,35 +73,46 @@ func (b *Batch) Append(r *Record, body int) {
 		b.base = r.Millis
 	}
 	b.size = len(r.appendBody(appendFraming(b.buf[:b.size], r.Millis-b.base, int64(b.count), body)))
-	b.note(r.Millis, r.Mobility)
+	b.note(r.Millis, r.marks())
 	// Records take turns among the partitions, so the processor cannot foresee
 	// where the next one goes. Unwarned, it holds up Send's unlock until then.
 	const farthest = 2 << 10
 	prefetch(b.buf[b.size:min(b.size+min(body, farthest)+2*cacheLine, len(b.buf))])
 }
 
-func (b *Batch) appendEncoded(millis int64, m Mobility, body []byte) {
+func (b *Batch) appendEncoded(millis int64, m marks, body []byte) {
 	b.size = len(append(appendFraming(b.buf[:b.size], millis-b.base, int64(b.count), len(body)), body...))
 	b.note(millis, m)
 }
 
-func (b *Batch) note(millis int64, m Mobility) {
-	if m != b.most || b.mixed {
-		b.noteMobility(m)
+func (b *Batch) note(millis int64, m marks) {
+	if m != b.usual || b.mixed {
+		b.noteMarks(m)
 	}
 	b.count++
 	b.newest = max(b.newest, millis)
 }
 
-func (b *Batch) noteMobility(m Mobility) {
-	if b.count > 0 {
-		back := b.buf[len(b.buf)-b.count-1:]
-		for i := 1; !b.mixed && i < len(back); i++ {
-			back[i] = byte(b.most)
+func (b *Batch) noteMarks(m marks) {
+	if b.count == 0 {
+		b.usual = m
+	} else {
+		for i := 0; !b.mixed && i < b.count; i++ {
+			binary.LittleEndian.PutUint32(b.marksOf(i), uint32(b.usual))
 		}
-		back[0], b.mixed = byte(m), true
+		binary.LittleEndian.PutUint32(b.marksOf(b.count), uint32(m))
+		b.mixed = true
 	}
-	b.most = max(b.most, m)
+	b.most, b.ownTimes = max(b.most, m.mobility()), b.ownTimes || m&ownTime != 0
+}
+
+func (b *Batch) marksOf(index int) []byte { return b.buf[len(b.buf)-(index+1)*markSize:] }
+
+func (b *Batch) marksAt(index int) marks {
+	if !b.mixed {
+		return b.usual
+	}
+	return marks(binary.LittleEndian.Uint32(b.marksOf(index)))
 }
 
 // Refit moves the batch into buf, of at least Space bytes, and returns the old buffer.
@@ -100,7 +120,7 @@ func (b *Batch) Refit(buf []byte) []byte {
 	old := b.buf
 	copy(buf, old[:b.size])
 	if b.mixed {
-		copy(buf[len(buf)-b.count:], old[len(old)-b.count:])
+		copy(buf[len(buf)-b.count*markSize:], old[len(old)-b.count*markSize:])
 	}
 	b.buf = buf
 	return old
@@ -119,36 +139,63 @@ func (b *Batch) Release() []byte {
 // It works in place: time deltas stay and offset deltas only shrink, so the
 // write position never passes the read position.
 func (b *Batch) Filter(keep func(index int, r *Record) bool) {
-	b.unseal()
-	rest, count, mobility, mixed := b.buf[headerSize:b.size], b.count, b.most, b.mixed
-	b.size, b.count, b.most, b.mixed, b.newest = headerSize, 0, Fixed, false, math.MinInt64
+	b.Unseal()
+	old := *b
+	*b = New(old.buf)
+	b.base = old.base
 	var r Record
-	for i := range count {
-		var delta int64
-		var body []byte
-		delta, body, rest = cutRecord(rest)
-		r.readBody(body)
-		if mixed {
-			mobility = Mobility(b.buf[len(b.buf)-1-i])
-		}
-		r.Millis, r.Mobility = b.base+delta, mobility
+	rest := old.buf[headerSize:old.size]
+	for i := range old.count {
+		var e encoded
+		e, rest = cutRecord(rest)
+		m := old.marksAt(i)
+		r.read(e, old.base, m, math.MaxInt)
 		if keep(i, &r) {
-			b.appendEncoded(b.base+delta, mobility, body)
+			b.appendEncoded(old.base+e.timeDelta, m, e.body)
 		}
 	}
 }
 
-// Records yields copies of the records, without their Mobility.
+// HasOwnTime reports whether we stamped the time of any record at these
+// indexes, or of any record at all if there are none.
+func (b *Batch) HasOwnTime(indexes []int32) bool {
+	return b.ownTimes && (len(indexes) == 0 || slices.ContainsFunc(indexes, func(i int32) bool {
+		return i >= 0 && int(i) < b.count && b.marksAt(int(i))&ownTime != 0
+	}))
+}
+
+// SpaceToRetime is the buffer that Retime needs.
+func (b *Batch) SpaceToRetime() int { return b.Space() + b.count*Framing }
+
+// Retime gives a new time to each record whose time we stamped. It moves the
+// batch into buf, and returns the old buffer.
+func (b *Batch) Retime(buf []byte, millis int64) []byte {
+	old, rest := *b, b.plainRecords()
+	*b = New(buf)
+	for i := range old.count {
+		var e encoded
+		e, rest = cutRecord(rest)
+		m, at := old.marksAt(i), old.base+e.timeDelta
+		if m&ownTime != 0 {
+			at = millis
+		}
+		if i == 0 {
+			b.base = at
+		}
+		b.appendEncoded(at, m, e.body)
+	}
+	return old.buf
+}
+
+// Records yields copies of the records.
 func (b *Batch) Records() iter.Seq2[int, Record] {
 	return func(yield func(int, Record) bool) {
 		rest := slices.Clone(b.plainRecords())
 		for i := range b.count {
 			var r Record
-			var body []byte
-			r.Millis, body, rest = cutRecord(rest)
-			r.Millis += b.base
-			r.readBody(body)
-			if !yield(i, r) {
+			var e encoded
+			e, rest = cutRecord(rest)
+			if r.read(e, b.base, b.marksAt(i), math.MaxInt); !yield(i, r) {
 				return
 			}
 		}

@@ -11,9 +11,9 @@ import (
 	"github.com/evenkeel/evenkeel/route"
 )
 
-// maxFraming bounds what a record takes beside its body: length (5),
-// attributes (1), time delta (10), offset delta (5) and its Mobility (1).
-const maxFraming = 22
+// Framing bounds what a record takes in a batch beside its body: length (5),
+// attributes (1), time delta (10), offset delta (5) and its marks.
+const Framing = 21 + markSize
 
 // Mobility says when a queued record may still change partition.
 type Mobility byte
@@ -33,7 +33,36 @@ type Record struct {
 	Headers    []kgo.RecordHeader // any named route.MovedHeader is left out
 	Moved      []byte             // the value of route.MovedHeader, or nil for none
 	Millis     int64
-	Mobility   Mobility
+
+	// The rest is not sent.
+	Mobility Mobility
+	OwnTime  bool // Millis is our stamp, which we may renew, and not the caller's
+	Named    bool // the caller named Home
+	Home     int32
+}
+
+// marks packs the fields of a Record that are not sent: two bits of Mobility,
+// OwnTime, Named, and then Home.
+type marks uint32
+
+const (
+	ownTime   marks = 1 << 2
+	named     marks = 1 << 3
+	homeShift       = 4
+	markSize        = 4
+)
+
+func (m marks) mobility() Mobility { return Mobility(m & 3) }
+
+func (r *Record) marks() marks {
+	m := marks(r.Mobility)
+	if r.OwnTime {
+		m |= ownTime
+	}
+	if r.Named {
+		m |= named | marks(r.Home)<<homeShift
+	}
+	return m
 }
 
 // AllHeaders returns the headers as they are stored.
@@ -76,7 +105,7 @@ func LargestBody(limit int) int {
 }
 
 // SpaceAlone is the buffer that such a batch needs.
-func SpaceAlone(body int) int { return headerSize + maxFraming + body }
+func SpaceAlone(body int) int { return headerSize + Framing + body }
 
 func (r *Record) headerCount() (n int64) {
 	for _, h := range r.Headers {
@@ -108,37 +137,12 @@ func (r *Record) appendBody(dst []byte) []byte {
 	return dst
 }
 
-// readBody points r into body, reusing r's slice of headers.
-func (r *Record) readBody(body []byte) {
-	in := kbin.Reader{Src: body}
-	r.Key, r.Value = in.VarintBytes(), in.VarintBytes()
-	r.Headers, r.Moved = r.Headers[:0], nil
-	for range in.Varint() {
-		name, value := in.VarintBytes(), in.VarintBytes()
-		if string(name) == route.MovedHeader {
-			r.Moved = value
-		} else {
-			r.Headers = append(r.Headers, kgo.RecordHeader{Key: string(name), Value: value})
-		}
-	}
-}
-
 // appendFraming writes all that comes before a record's body.
 func appendFraming(dst []byte, timeDelta, index int64, body int) []byte {
 	dst = binary.AppendVarint(dst, int64(1+varintSize(timeDelta)+varintSize(index)+body))
 	dst = append(dst, 0)
 	dst = binary.AppendVarint(dst, timeDelta)
 	return binary.AppendVarint(dst, index)
-}
-
-// cutRecord splits the first record off src.
-func cutRecord(src []byte) (timeDelta int64, body, rest []byte) {
-	outer := kbin.Reader{Src: src}
-	in := kbin.Reader{Src: outer.VarintBytes()}
-	in.Int8()
-	timeDelta = in.Varlong()
-	in.Varint()
-	return timeDelta, in.Src, outer.Src
 }
 
 func appendField(dst, field []byte) []byte {

@@ -72,7 +72,11 @@ func (b *Batch) Stamped(stamp Stamp) []byte {
 	return wire
 }
 
-func (b *Batch) unseal() {
+// Compressed reports whether Compress has packed the records.
+func (b *Batch) Compressed() bool { return b.saved > 0 }
+
+// Unseal undoes Compress.
+func (b *Batch) Unseal() {
 	if b.codec != 0 {
 		copy(b.buf[headerSize:], b.plainRecords())
 	}
@@ -85,7 +89,7 @@ func (b *Batch) plainRecords() []byte {
 	}
 	records, err := decompressor.Decompress(b.buf[headerSize:b.size-b.saved], kgo.CompressionCodecType(b.codec))
 	if err != nil {
-		panic(fmt.Sprintf("evenkeel: a batch compressed in this process does not decompress: %v", err))
+		panic(fmt.Sprintf("evenkeel: a batch that was made or checked in this process does not decompress: %v", err))
 	}
 	return records
 }
@@ -118,44 +122,4 @@ func checksum(wire []byte) (sum uint32) {
 		sum = crc32.Update(sum, castagnoli, wire[from:to])
 	}
 	return sum
-}
-
-// AppendPlain appends the batch to dst, uncompressed and without a stamp.
-func (b *Batch) AppendPlain(dst []byte) []byte {
-	start := len(dst)
-	dst = append(append(dst, make([]byte, headerSize)...), b.plainRecords()...)
-	b.finish(dst[start:], 0, NoStamp)
-	return dst
-}
-
-// Plain is what AppendPlain wrote.
-type Plain []byte
-
-// Count is the number of records.
-func (p Plain) Count() int { return int(binary.BigEndian.Uint32(p[atCount:])) }
-
-// Base is the time of the first record that the batch was given, in Unix milliseconds.
-func (p Plain) Base() int64 { return int64(binary.BigEndian.Uint64(p[atBaseTime:])) }
-
-// Space is the buffer that Load needs.
-func (p Plain) Space() int { return len(p) + p.Count() }
-
-// SpaceWithAll is the most buffer needed once Absorb has added p's records.
-func (b *Batch) SpaceWithAll(p Plain) int { return b.Space() + len(p) + p.Count()*maxFraming }
-
-// Absorb appends p's records as Fixed ones.
-func (b *Batch) Absorb(p Plain) {
-	for rest, base := []byte(p[headerSize:]), p.Base(); len(rest) > 0; {
-		var delta int64
-		var body []byte
-		delta, body, rest = cutRecord(rest)
-		b.appendEncoded(base+delta, Fixed, body)
-	}
-}
-
-// Load copies the batch into buf. Its records are Fixed.
-func (p Plain) Load(buf []byte) Batch {
-	b := Batch{buf: buf, size: copy(buf, p), count: p.Count(), base: p.Base()}
-	b.newest = int64(binary.BigEndian.Uint64(p[atNewestTime:]))
-	return b
 }

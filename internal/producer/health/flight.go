@@ -3,7 +3,7 @@ package health
 import "time"
 
 const (
-	smallestRequest = 1 << 20
+	smallestRequest = 1_000_000 // some services take a little under 1 MiB
 	mostDoublings   = 2
 	promptReply     = 500 * time.Millisecond
 	lateReply       = 2 * time.Second
@@ -31,7 +31,7 @@ func (f Flight) Deepens(fullBatchWaits bool) bool {
 	return f.Requests < 2 || f.RoundTrip >= distant || f.Batches < heavyBatches && (f.Bytes < heavyBytes || fullBatchWaits)
 }
 
-// RequestLimit caps a request of several batches at 1 to 4 MiB. Large requests
+// RequestLimit caps a request of several batches at 1 to 4 MB. Large requests
 // are cheaper, but on a thin link one would outlast the request timeout, so a
 // connection has to earn them. The zero value is for a new connection.
 type RequestLimit struct{ doublings int }

@@ -6,7 +6,7 @@ import (
 )
 
 func TestRequestsGrowOnlyOnALinkThatCarriesThemPromptly(t *testing.T) {
-	const mebibyte = 1 << 20
+	const megabyte = 1_000_000
 	var limit RequestLimit
 	for i, step := range []struct {
 		bytes   int
@@ -14,16 +14,16 @@ func TestRequestsGrowOnlyOnALinkThatCarriesThemPromptly(t *testing.T) {
 		want    int
 	}{
 		{1000, time.Millisecond, 1}, // says nothing of the bandwidth
-		{mebibyte, time.Second, 1},
-		{mebibyte, 100 * time.Millisecond, 2},
-		{2 * mebibyte, 100 * time.Millisecond, 4},
-		{4 * mebibyte, time.Millisecond, 4},
-		{4 * mebibyte, 5 * time.Second, 2},
-		{2 * mebibyte, 3 * time.Second, 1},
-		{mebibyte, 3 * time.Second, 1},
+		{megabyte, time.Second, 1},
+		{megabyte, 100 * time.Millisecond, 2},
+		{2 * megabyte, 100 * time.Millisecond, 4},
+		{4 * megabyte, time.Millisecond, 4},
+		{4 * megabyte, 5 * time.Second, 2},
+		{2 * megabyte, 3 * time.Second, 1},
+		{megabyte, 3 * time.Second, 1},
 	} {
-		if limit.Answered(step.bytes, step.latency); limit.Bytes() != step.want*mebibyte {
-			t.Fatalf("after step %d the limit is %d bytes, want %d MiB", i, limit.Bytes(), step.want)
+		if limit.Answered(step.bytes, step.latency); limit.Bytes() != step.want*megabyte {
+			t.Fatalf("after step %d the limit is %d bytes, want %d MB", i, limit.Bytes(), step.want)
 		}
 	}
 }

@@ -18,6 +18,10 @@ type Reply struct {
 	Offset     int64
 	LogStart   int64
 	BadRecords []int32
+
+	// Of the batch: whether it has to stay in one piece, and its size.
+	Whole bool
+	Bytes int
 }
 
 // Cause is the reply as an error, or nil if the batch is stored.
@@ -75,7 +79,7 @@ var outcomes = map[int16]outcome{
 	kerr.RecordListTooLarge.Code: {action: split},
 	kerr.InvalidRecord.Code:      {action: prune},
 	kerr.InvalidTimestamp.Code:   {action: prune},
-	kerr.CorruptMessage.Code:     {action: discard}, // marked retriable, but the same bytes fail again
+	kerr.CorruptMessage.Code:     {action: discard}, // the producer has sent it again by then
 
 	kerr.OutOfOrderSequenceNumber.Code: {action: resequence},
 	kerr.UnknownProducerID.Code:        {action: forgotten},
@@ -96,6 +100,15 @@ var outcomes = map[int16]outcome{
 }
 
 func (r Reply) outcome() outcome {
+	o := r.usualOutcome()
+	// A client's batch cannot be mended, and only a denial is no fault of its own.
+	if r.Whole && (o.action == split || o.action == prune || o.action == refuse && r.Code != kerr.TopicAuthorizationFailed.Code) {
+		o.action = discard
+	}
+	return o
+}
+
+func (r Reply) usualOutcome() outcome {
 	if r.Err != nil {
 		return outcome{action: retry, doubt: r.Sent}
 	}

@@ -67,10 +67,20 @@ func (w *Window) Step(now time.Time, random *rand.Rand, durable bool) Verdict {
 	}
 	verdict := w.decide(*failed.reply, failed.alone, durable)
 	if verdict.Kind == Retry {
-		w.retryAt = now.Add(Backoff(w.failures, longestBackoff, random))
+		w.retryAt = now.Add(Backoff(w.failures, longestBackoff, random) + followerPause(*failed.reply, w.failures))
 		w.failures++
 	}
 	return verdict
+}
+
+// followerPause spares a leader that waits for a follower from being sent a large
+// batch, which it has already, every second. Small ones are cheap, and go on asking.
+func followerPause(r Reply, failures int) time.Duration {
+	const large, first, mostDoublings = 512 << 10, 500 * time.Millisecond, 3
+	if !r.WaitsForFollower() {
+		return 0
+	}
+	return first << min(failures, mostDoublings) * time.Duration(min(r.Bytes, large)) / large
 }
 
 // Backoff is a jittered, doubling wait after the given number of earlier failures.

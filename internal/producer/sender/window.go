@@ -85,6 +85,9 @@ func (w *Window) SetID(id int64, epoch int16) {
 // not know the producer.
 func (w *Window) NewLeader() { w.retryAt, w.trustedUntil = time.Time{}, time.Time{} }
 
+// Hurry ends the backoff, because what the last attempt waited for has changed.
+func (w *Window) Hurry() { w.retryAt = time.Time{} }
+
 // Next returns the queue position that may be sent now, if any.
 func (w *Window) Next(queued int, now time.Time) (index int, ok bool) {
 	index = w.probe
