@@ -193,7 +193,7 @@ func TestConsumeBoundsCallsThatNeverReturn(t *testing.T) {
 	tellConsumeStory(t, 1, func(s consumeStory) {
 		s.write(0, strings.Repeat("-", 5000))
 		handle, _ := s.holdKey("")
-		m := s.join(evenkeel.ConsumerConfig{HandlerTimeout: 10 * time.Millisecond, DeadLetterTopic: "dead", MaxAttempts: 1}, handle)
+		m := s.join(evenkeel.ConsumerConfig{HandlerTimeout: 10 * time.Millisecond, DeadLetterTopic: "dead", MaxAttempts: 1, BlameRecords: true}, handle)
 		m.wantError("must heed its context")
 		if n := len(m.offsets(0)); n > 1300 {
 			s.Errorf("leaked %d calls", n)

@@ -48,10 +48,10 @@ func TestConsumeNeverCommitsPastAHeldRecord(t *testing.T) {
 
 		b := s.join(evenkeel.ConsumerConfig{}, hold)
 		moved := b.ownedPartition()
-		b.awaitHandled(500)
+		time.Sleep(5 * time.Second)
 		s.wantCommitted(held, held)
-		if first := slices.Min(b.offsets(moved)); first != held || a.logged("outlasted the drain deadline") != 1 {
-			s.Errorf("the new owner began at %d", first)
+		if got := b.offsets(moved); !slices.Equal(got, []int64{held}) || a.logged("outlasted the drain deadline") != 1 {
+			s.Errorf("the new owner was called for %v", got)
 		}
 		s.must(a.stop())
 		s.must(b.stop())
@@ -76,8 +76,8 @@ func TestConsumeIgnoresALateResultAfterThePartitionCameBack(t *testing.T) {
 		b := s.join(evenkeel.ConsumerConfig{DrainTimeout: time.Second}, holdNew)
 		moved := b.ownedPartition()
 		s.must(b.stop())
-		a.awaitHandled(3)
-		a.wantCalls(moved, 0, 0, 1, 1)
+		s.await("the held record again", func() bool { return calls.Load() == 3 })
+		a.wantCalls(moved, 0, 0, 1)
 
 		releaseOld()
 		s.awaitCommit(1-moved, 2)

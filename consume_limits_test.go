@@ -27,7 +27,7 @@ func TestConsumeKeepsNoGoroutineForEachFailedRecord(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			tellConsumeStory(t, 1, func(s consumeStory) {
 				sick := s.isolateDeadLetters()
-				m := s.join(evenkeel.ConsumerConfig{DeadLetterTopic: "dead", Backoff: 20 * time.Second, MaxAttempts: 2}, handle)
+				m := s.join(evenkeel.ConsumerConfig{DeadLetterTopic: "dead", Backoff: 20 * time.Second, MaxAttempts: 2, BlameRecords: true}, handle)
 				m.awaitPartitions(1)
 				s.cluster.Kill(sick)
 				before := runtime.NumGoroutine()

@@ -2,6 +2,7 @@ package evenkeel
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/evenkeel/evenkeel/internal/consumer"
 )
@@ -19,6 +20,11 @@ type ConsumerStats struct {
 
 	// The counts cover the whole run, partitions that have since moved included.
 	ConsumerCounts
+
+	// Outage is how long the handler's failures have been general, and zero if they
+	// are not. Outages counts such times, the present one included.
+	Outage  time.Duration
+	Outages int64
 
 	// Partitions are those assigned now, in order.
 	Partitions []ConsumerPartitionStats
@@ -65,7 +71,7 @@ func (m *ConsumerMonitor) Stats() ConsumerStats {
 		return ConsumerStats{}
 	}
 	now := c.Stats()
-	stats := ConsumerStats{Group: now.Group, ConsumerCounts: ConsumerCounts(now.Counts)}
+	stats := ConsumerStats{Group: now.Group, ConsumerCounts: ConsumerCounts(now.Counts), Outage: now.Outage, Outages: now.Outages}
 	for _, p := range now.Partitions {
 		stats.Partitions = append(stats.Partitions, ConsumerPartitionStats{
 			Topic: p.Topic, Partition: p.Partition, ConsumerCounts: ConsumerCounts(p.Counts),

@@ -191,8 +191,13 @@ func TestConsumeDrainsAndCommitsWhenStopped(t *testing.T) {
 		})
 		s.await("a start", func() bool { return len(m.offsets(0)) > 0 })
 		s.must(m.stop())
-		m.wantCalls(0, 0, 1, 2, 3)
-		s.wantCommitted(4)
+		m.wantCalls(0, 0, 3)
+		s.wantCommitted(1)
+
+		next := s.join(evenkeel.ConsumerConfig{StopAfter: 3}, nil)
+		s.must(next.wait())
+		next.wantCalls(0, 1, 2, 4)
+		s.wantCommitted(5)
 	})
 }
 

@@ -33,19 +33,23 @@ func (m Message) Header(name string) (value []byte, ok bool) {
 }
 
 // Moved reports whether a producer let the record leave its key's partition,
-// and why. The reason is [route.NotMoved] if this release does not know it.
+// and why. The reason is [route.NotMoved] if this release does not know it. A
+// mark that was copied from a record of another topic or key does not count.
 func (m Message) Moved() (reason route.Reason, moved bool) {
-	value, moved := m.Header(MovedHeader)
+	value, moved := attempt.Moved(m.Topic, m.Key, m.Headers)
 	if moved {
 		_ = reason.UnmarshalText(value)
 	}
 	return reason, moved
 }
 
-func messageOf(r *kgo.Record, nth int) Message {
-	return Message{
-		Topic: r.Topic, Partition: r.Partition, Offset: r.Offset,
-		Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Timestamp,
-		Attempt: nth,
-	}
+func messageOf(r *kgo.Record, nth int) (m Message) {
+	m.set(r, nth)
+	return m
+}
+
+func (m *Message) set(r *kgo.Record, nth int) {
+	m.Topic, m.Partition, m.Offset = r.Topic, r.Partition, r.Offset
+	m.Key, m.Value, m.Headers = r.Key, r.Value, r.Headers
+	m.Time, m.Attempt = r.Timestamp, nth
 }

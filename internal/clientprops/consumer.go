@@ -19,22 +19,17 @@ var consumerSettings = []setting[evenkeel.ConsumerConfig]{
 	{"isolation.level", func(c *evenkeel.ConsumerConfig, v string) error {
 		return oneOf(&c.ReadUncommitted, v, map[string]bool{"read_committed": false, "read_uncommitted": true})
 	}},
-	{"auto.offset.reset", setOffsetReset},
-}
-
-// setOffsetReset covers both of the property's jobs: where a new group starts,
-// and whether to go on when a position is no longer in the log.
-func setOffsetReset(c *evenkeel.ConsumerConfig, value string) error {
-	type reset struct{ atEnd, skipLost bool }
-	earliest, latest := reset{skipLost: true}, reset{atEnd: true, skipLost: true}
-	var chosen reset
-	err := oneOf(&chosen, value, map[string]reset{
-		"earliest": earliest, "smallest": earliest, "beginning": earliest,
-		"latest": latest, "largest": latest, "end": latest,
-		"none": {}, "error": {},
-	})
-	c.StartAtEnd, c.SkipLost = chosen.atEnd, chosen.skipLost
-	return err
+	{"auto.offset.reset", func(c *evenkeel.ConsumerConfig, v string) error {
+		return oneOf(&c.Reset, v, map[string]evenkeel.OffsetReset{
+			"earliest": evenkeel.ResetEarliest, "smallest": evenkeel.ResetEarliest, "beginning": evenkeel.ResetEarliest,
+			"latest": evenkeel.ResetLatest, "largest": evenkeel.ResetLatest, "end": evenkeel.ResetLatest,
+			"none": evenkeel.ResetNone, "error": evenkeel.ResetNone,
+		})
+	}},
+	{"group.protocol", func(c *evenkeel.ConsumerConfig, v string) error {
+		return oneOf(&c.ServerAssignment, v, map[string]bool{"classic": false, "consumer": true})
+	}},
+	{"client.rack", func(c *evenkeel.ConsumerConfig, v string) error { c.Rack = v; return nil }},
 }
 
 // commitNames choose between ways of committing, of which we have only one.

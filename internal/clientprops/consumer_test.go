@@ -14,9 +14,10 @@ func TestConsumerProperties(t *testing.T) {
 		"acks=all linger.ms=5 transactional.id=t":                  {},
 		"group.id=g group.instance.id=i":                           {Group: "g", InstanceID: "i"},
 		"session.timeout.ms=6000 auto.commit.interval.ms=100":      {SessionTimeout: 6 * time.Second, CommitInterval: 100 * time.Millisecond},
-		"isolation.level=read_uncommitted auto.offset.reset=error": {ReadUncommitted: true},
-		"auto.offset.reset=earliest":                               {SkipLost: true},
-		"auto.offset.reset=LATEST":                                 {StartAtEnd: true, SkipLost: true},
+		"isolation.level=read_uncommitted auto.offset.reset=error": {ReadUncommitted: true, Reset: evenkeel.ResetNone},
+		"auto.offset.reset=earliest":                               {Reset: evenkeel.ResetEarliest},
+		"auto.offset.reset=LATEST":                                 {Reset: evenkeel.ResetLatest},
+		"group.protocol=CONSUMER client.rack=east":                 {ServerAssignment: true, Rack: "east"},
 	} {
 		got, warnings, err := parsed(t, strings.Fields(text)...).Consumer()
 		got.Brokers = nil

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
+	"github.com/evenkeel/evenkeel/internal/outcome"
 	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
@@ -28,27 +31,107 @@ const (
 )
 
 // catalog asks the cluster about topics and offsets, and keeps what was true at
-// the start. Nothing in it changes once the consumer has connected.
+// the start.
 type catalog struct {
 	config *Config
+	log    *slog.Logger
 	client *kgo.Client // never joins the group
 	admin  *kadm.Client
 
-	topics  kadm.TopicDetails
-	firsts  map[topicPartition]int64 // where StartAtEnd begins
-	extents map[topicPartition]logExtent
+	// These do not change once the consumer has connected.
+	firsts  map[topicPartition]int64     // where those without a commit begin, if not at their start
+	extents map[topicPartition]logExtent // under a Stop, which is their end
+
+	mu  sync.Mutex
+	ids map[string]kadm.TopicID // of the topics that are read; guarded by mu
 }
 
-// open checks that the topics exist, and finds where reading starts and stops.
-func (c *catalog) open(ctx context.Context, options []kgo.Opt) (err error) {
+// open checks that the topics exist, finds where reading starts and stops, and
+// returns the topics.
+func (c *catalog) open(ctx context.Context, options []kgo.Opt) (topics kadm.TopicDetails, err error) {
 	if c.client, err = kgo.NewClient(options...); err != nil {
-		return err
+		return nil, err
 	}
 	c.admin = kadm.NewClient(c.client)
-	if c.topics, err = c.requireTopics(ctx); err != nil {
-		return err
+	if topics, err = c.requireTopics(ctx); err != nil {
+		return nil, err
 	}
-	return c.locate(ctx)
+	delete(topics, c.config.DeadLetterTopic)
+	for name, topic := range topics {
+		c.adopt(name, topic.ID)
+		for _, partition := range c.config.Partitions {
+			if _, ok := topic.Partitions[partition]; !ok {
+				return nil, fmt.Errorf("topic %q has no partition %d: it has %d, which count from 0", name, partition, len(topic.Partitions))
+			}
+		}
+	}
+	matches, err := c.adoptMatches(ctx)
+	maps.Copy(topics, matches)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("listing the topics: %w", err)
+	case len(topics) > 0:
+		return topics, c.locate(ctx)
+	case c.config.stopsAtEnd():
+		return nil, fmt.Errorf("%w: none matches the pattern", outcome.ErrUnknownTopic)
+	}
+	c.log.Warn("no topic matches the pattern yet; waiting for one")
+	return topics, nil
+}
+
+// adoptMatches returns the topics that match the pattern and are new.
+func (c *catalog) adoptMatches(ctx context.Context) (kadm.TopicDetails, error) {
+	if c.config.Matches == nil {
+		return nil, nil
+	}
+	metadata, err := c.admin.Metadata(ctx)
+	matches := kadm.TopicDetails{}
+	for name, topic := range metadata.Topics {
+		if topic.Err == nil && !topic.IsInternal && c.config.Matches(name) && c.adopt(name, topic.ID) {
+			matches[name] = topic
+		}
+	}
+	return matches, err
+}
+
+func (c *catalog) adopt(name string, id kadm.TopicID) (isNew bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, known := c.ids[name]; known {
+		return false
+	}
+	c.ids[name] = id
+	return true
+}
+
+func (c *catalog) drop(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.ids, name)
+}
+
+// names returns those of the topics that are read, in order.
+func (c *catalog) names() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Sorted(maps.Keys(c.ids))
+}
+
+func (c *catalog) idOf(name string) kadm.TopicID {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.ids[name]
+}
+
+func (c *catalog) nameOf(id kadm.TopicID) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, known := range c.ids {
+		if known == id {
+			return name
+		}
+	}
+	return ""
 }
 
 // requireTopics asks for each topic alone, since a denial does not say of which.
@@ -78,7 +161,7 @@ func (c *catalog) requireTopic(ctx context.Context, name string) (kadm.TopicDeta
 		switch {
 		case errors.Is(topic.Err, kerr.UnknownTopicOrPartition):
 			if absence.Confirm(time.Now(), startGrace) || !sleep.Within(ctx, 300*time.Millisecond) {
-				return topic, fmt.Errorf("topic %q does not exist: %w", name, topic.Err)
+				return topic, missingTopicError{fmt.Errorf("topic %q does not exist: %w", name, topic.Err)}
 			}
 		case err != nil || topic.Err != nil && !kerr.IsRetriable(topic.Err):
 			return topic, fmt.Errorf("looking up topic %q: %w", name, cmp.Or(err, topic.Err))
@@ -88,9 +171,14 @@ func (c *catalog) requireTopic(ctx context.Context, name string) (kadm.TopicDeta
 	}
 }
 
+// missingTopicError is an ErrUnknownTopic, whose text says so already.
+type missingTopicError struct{ error }
+
+func (e missingTopicError) Unwrap() []error { return []error{outcome.ErrUnknownTopic, e.error} }
+
 // isReplaced cannot tell on a cluster that has no topic ids.
 func (c *catalog) isReplaced(name string, id kadm.TopicID) bool {
-	was := c.topics[name].ID
+	was := c.idOf(name)
 	return was != kadm.TopicID{} && id != was
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -22,6 +23,10 @@ const (
 	topicCheckTimeout = time.Second
 
 	firstCommitVersionByID = 10
+
+	// commitMetadataBytes is shared by all partitions. The coordinator writes a
+	// commit as one batch, which may take 1 MB by default.
+	commitMetadataBytes = 512 << 10
 )
 
 // member is the client that has joined the group.
@@ -39,6 +44,8 @@ type committer struct {
 	catalog *catalog
 	client  member
 
+	longest atomic.Int64 // metadata; it falls when the broker refuses some
+
 	turn    chan struct{} // holds a value during a commit, and guards what follows
 	failing bool
 	byID    bool // the coordinator takes topic ids, so it refuses a deleted topic's offsets
@@ -48,9 +55,17 @@ type committer struct {
 	refused error
 }
 
+func newCommitter(l *lifetime, config *Config, held *holdings, catalog *catalog) *committer {
+	c := &committer{lifetime: l, config: config, held: held, catalog: catalog, turn: make(chan struct{}, 1)}
+	c.longest.Store(longestMetadata)
+	return c
+}
+
 type chosenOffset struct {
 	assignment *assignment
 	mark       dispatch.Mark
+	beyond     dispatch.Finished
+	metadata   string // says beyond, or as much of it as fits
 }
 
 func (c *committer) commitRegularly() {
@@ -61,7 +76,7 @@ func (c *committer) commitRegularly() {
 
 // commitLast returns by its deadline even if BeforeCommit hangs.
 func (c *committer) commitLast(assignments []*assignment) error {
-	if len(chooseOffsets(assignments)) == 0 {
+	if len(c.chooseOffsets(assignments)) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(c.life, lastCommitTimeout)
@@ -70,7 +85,8 @@ func (c *committer) commitLast(assignments []*assignment) error {
 	c.helpers.Go(func() {
 		err := c.commit(ctx, assignments)
 		// Outside a revoke, the client joins again and then the commit is taken.
-		for c.running.Err() != nil && isRebalance(err) && sleep.Within(ctx, 100*time.Millisecond) {
+		// A member's epoch is renewed by the next heartbeat, also in a revoke.
+		for (c.running.Err() != nil && isRebalance(err) || errors.Is(err, kerr.StaleMemberEpoch)) && sleep.Within(ctx, 100*time.Millisecond) {
 			err = c.commit(ctx, assignments)
 		}
 		result <- err
@@ -100,12 +116,12 @@ func (c *committer) awaitOutput(caller context.Context) {
 }
 
 func isRebalance(err error) bool {
-	return errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration)
+	return errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.StaleMemberEpoch)
 }
 
 // isDropped reports that a commit came from a member that the group no longer has.
 func isDropped(err error) bool {
-	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.GroupIDNotFound)
+	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.GroupIDNotFound) || errors.Is(err, kerr.FencedMemberEpoch)
 }
 
 // commit takes turns with other commits, so that an offset never goes back.
@@ -116,7 +132,7 @@ func (c *committer) commit(ctx context.Context, assignments []*assignment) error
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	chosen := chooseOffsets(assignments)
+	chosen := c.chooseOffsets(assignments)
 	if len(chosen) == 0 {
 		return nil
 	}
@@ -125,6 +141,9 @@ func (c *committer) commit(ctx context.Context, assignments []*assignment) error
 	}
 	if c.config.Group != "" {
 		err := c.sendInTurn(ctx, chosen)
+		for c.shortenInTurn(err, chosen) {
+			err = c.sendInTurn(ctx, chosen)
+		}
 		c.noteInTurn(err)
 		if err != nil {
 			return fmt.Errorf("committing for group %q: %w", c.config.Group, err)
@@ -132,18 +151,58 @@ func (c *committer) commit(ctx context.Context, assignments []*assignment) error
 	}
 	for _, choice := range chosen {
 		choice.assignment.committed.Store(choice.mark.Offset)
+		choice.assignment.metadata.Store(&choice.metadata)
 	}
 	return nil
 }
 
-func chooseOffsets(assignments []*assignment) []chosenOffset {
+// chooseOffsets returns what each assignment has to commit, if that is news.
+func (c *committer) chooseOffsets(assignments []*assignment) []chosenOffset {
 	var chosen []chosenOffset
 	for _, a := range assignments {
-		if mark := a.queue.State().Frontier; mark.Offset >= 0 && mark.Offset != a.committed.Load() {
-			chosen = append(chosen, chosenOffset{a, mark})
+		choice, _ := c.choose(a)
+		if offset := choice.mark.Offset; offset >= 0 && (offset != a.committed.Load() || choice.metadata != a.committedMetadata()) {
+			chosen = append(chosen, choice)
 		}
 	}
 	return chosen
+}
+
+func (c *committer) choose(a *assignment) (choice chosenOffset, whole bool) {
+	choice.assignment = a
+	choice.mark, choice.beyond = a.queue.Progress()
+	return choice, c.encode(&choice)
+}
+
+func (c *committer) encode(choice *chosenOffset) (whole bool) {
+	limit := min(int(c.longest.Load()), commitMetadataBytes/max(c.held.count(), 1))
+	choice.metadata, whole = encodeFinished(choice.beyond, choice.assignment.placeAt(choice.mark.Offset), limit)
+	return whole
+}
+
+// fits reports whether a commit now would leave nothing to be repeated.
+func (c *committer) fits(a *assignment) bool {
+	_, whole := c.choose(a)
+	return whole || c.config.Group == ""
+}
+
+// shortenInTurn halves the metadata if the broker found it too long, and reports
+// whether it did. It chooses nothing anew, so BeforeCommit still covers it all.
+func (c *committer) shortenInTurn(err error, chosen []chosenOffset) bool {
+	longest := 0
+	for _, choice := range chosen {
+		longest = max(longest, len(choice.metadata))
+	}
+	if longest == 0 || !errors.Is(err, kerr.OffsetMetadataTooLarge) && !errors.Is(err, kerr.InvalidCommitOffsetSize) {
+		return false
+	}
+	if c.longest.Swap(int64(longest/2)) == longestMetadata {
+		c.log.Warn("the broker allows less metadata in a commit than is usual, so a crash may repeat more records", "error", err)
+	}
+	for i := range chosen {
+		c.encode(&chosen[i])
+	}
+	return true
 }
 
 func (c *committer) saveOutputInTurn() error {
@@ -182,11 +241,11 @@ func (c *committer) sendInTurn(ctx context.Context, chosen []chosenOffset) error
 			continue
 		}
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != a.topic {
-			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: a.topic, TopicID: c.catalog.topics[a.topic].ID})
+			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: a.topic, TopicID: a.topicID})
 		}
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{
-			Partition: a.partition, Offset: choice.mark.Offset, LeaderEpoch: choice.mark.Epoch,
+			Partition: a.partition, Offset: choice.mark.Offset, LeaderEpoch: choice.mark.Epoch, Metadata: &choice.metadata,
 		})
 	}
 	if len(req.Topics) == 0 {

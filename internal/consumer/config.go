@@ -2,8 +2,8 @@ package consumer
 
 import (
 	"context"
-	"hash/maphash"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -11,7 +11,6 @@ import (
 	"github.com/evenkeel/evenkeel/internal/cluster"
 	"github.com/evenkeel/evenkeel/internal/consumer/attempt"
 	"github.com/evenkeel/evenkeel/internal/consumer/dispatch"
-	"github.com/evenkeel/evenkeel/route"
 )
 
 // Config is what the root has checked and filled in. A field means what its
@@ -22,18 +21,25 @@ type Config struct {
 	Logger     *slog.Logger
 	Monitored  bool // someone may ask for Stats
 
-	Group          string
-	InstanceID     string
-	SessionTimeout time.Duration
+	Group            string
+	InstanceID       string
+	SessionTimeout   time.Duration
+	ServerAssignment bool
+	Rack             string
 
 	Topics          []string
-	SkipLost        bool
+	Matches         func(topic string) bool // nil without a TopicPattern
+	Partitions      []int32
 	ReadUncommitted bool
-	StartAtEnd      bool
-	StopAtEnd       bool
+	Start, Stop     Point // Stop is set under StopAtEnd too
 	StopAfter       int64
+	Uncommitted     Fallback // where a partition begins that has no commit and no Start
+	Lost            Fallback // where one goes on whose position is not in the log
 
 	PartitionOrder bool
+	OrderKey       func(*kgo.Record) []byte
+	Released       func(topic string, key []byte) bool
+	Batch          dispatch.BatchLimits
 	WindowRecords  int
 	MemoryBytes    int
 
@@ -46,16 +52,36 @@ type Config struct {
 	DrainTimeout   time.Duration
 }
 
-// ordering says which records must run one after another.
-func (c *Config) ordering() dispatch.KeyFunc {
-	if c.PartitionOrder {
-		return func(*kgo.Record) (uint64, bool) { return 0, true }
-	}
-	seed := maphash.MakeSeed()
-	return func(r *kgo.Record) (uint64, bool) {
-		if _, moved := attempt.LastHeader(r.Headers, route.MovedHeader); moved || r.Key == nil {
-			return 0, false
-		}
-		return maphash.Bytes(seed, r.Key), true
-	}
+// Point is a place in each partition. The zero value is none.
+type Point struct {
+	Kind  PointKind
+	Value int64
+}
+
+// PointKind says what a point's Value is.
+type PointKind uint8
+
+// A time is in milliseconds since 1970.
+const (
+	NoPoint PointKind = iota
+	AtOffset
+	AtTime
+	BeforeEnd
+)
+
+// Fallback is what to do with a partition that has no position.
+type Fallback uint8
+
+// Refuse stops the consumer.
+const (
+	Refuse Fallback = iota
+	ToStart
+	ToEnd
+)
+
+func (c *Config) stopsAtEnd() bool { return c.Stop.Kind != NoPoint }
+
+// reads reports whether a partition of a topic that is read is wanted.
+func (c *Config) reads(partition int32) bool {
+	return len(c.Partitions) == 0 || slices.Contains(c.Partitions, partition)
 }

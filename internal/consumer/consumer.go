@@ -2,9 +2,11 @@ package consumer
 
 import (
 	"context"
+	"hash/maphash"
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
@@ -25,6 +27,7 @@ type Consumer struct {
 	fetcher *fetcher
 	commits *committer
 	group   *group
+	runner  *attempt.Runner
 
 	deadLetters attempt.Writer // nil without a dead-letter topic
 }
@@ -36,20 +39,24 @@ func New(ctx context.Context, config Config) *Consumer {
 		log = log.With("group", config.Group)
 	}
 	l := newLifetime(ctx, log)
-	c := &Consumer{lifetime: l, config: &config, catalog: &catalog{config: &config}}
-	c.held = &holdings{lifetime: l, assigned: map[topicPartition]*assignment{}}
-	c.fetcher = &fetcher{lifetime: l, config: c.config, held: c.held, catalog: c.catalog}
-	c.commits = &committer{lifetime: l, config: c.config, held: c.held, catalog: c.catalog, turn: make(chan struct{}, 1)}
-	c.group = &group{lifetime: l, config: c.config, held: c.held, catalog: c.catalog, fetcher: c.fetcher, commits: c.commits}
-	c.held.pool = dispatch.NewPool(dispatch.Config{
+	c := &Consumer{lifetime: l, config: &config, catalog: &catalog{config: &config, log: log, ids: map[string]kadm.TopicID{}}}
+	order := ordering{c.config, maphash.MakeSeed()}
+	limits := dispatch.Config{
 		Concurrency:   config.Attempts.Concurrency,
 		WindowRecords: config.WindowRecords,
 		MemoryBytes:   config.MemoryBytes,
-		KeyOf:         config.ordering(),
+		Batch:         config.Batch,
 		OnRoom:        func() { c.fetcher.interruptPoll() },
 		Limit:         config.StopAfter,
 		OnLimit:       l.stop,
-	})
+	}
+	order.apply(&limits)
+	pool := dispatch.NewPool(limits)
+	c.runner = attempt.NewRunner(config.Attempts, attempt.Host{Pool: pool, Life: l.life, Go: l.helpers.Go, Fail: l.fail, Log: log})
+	c.held = &holdings{lifetime: l, pool: pool, runner: c.runner, assigned: map[topicPartition]*assignment{}}
+	c.fetcher = &fetcher{lifetime: l, config: c.config, held: c.held, catalog: c.catalog, order: order, sizer: newFetchSizer(config.MemoryBytes)}
+	c.commits = newCommitter(l, c.config, c.held, c.catalog)
+	c.group = &group{lifetime: l, config: c.config, held: c.held, catalog: c.catalog, fetcher: c.fetcher, commits: c.commits}
 	return c
 }
 
@@ -57,7 +64,8 @@ func New(ctx context.Context, config Config) *Consumer {
 func (c *Consumer) Run(caller context.Context) error {
 	defer c.close()
 	if err := c.connect(); err != nil {
-		if caller.Err() != nil {
+		// A dial can fail at the deadline a moment before the context ends.
+		if deadline, ok := caller.Deadline(); caller.Err() != nil || ok && !time.Now().Before(deadline) {
 			return nil // stopped before any work began
 		}
 		return err
@@ -65,13 +73,13 @@ func (c *Consumer) Run(caller context.Context) error {
 	c.helpers.Go(c.commits.commitRegularly)
 	c.helpers.Go(c.held.logHeldRecords)
 	c.helpers.Go((&topicWatch{lifetime: c.lifetime, config: c.config, held: c.held, catalog: c.catalog, group: c.group}).run)
-	if c.config.StopAtEnd {
+	if c.config.stopsAtEnd() {
 		c.helpers.Go((&endWatch{lifetime: c.lifetime, config: c.config, held: c.held, catalog: c.catalog}).run)
 	}
 	c.fetcher.run()
 
 	last := c.held.all()
-	c.held.drain(last, c.config.DrainTimeout)
+	c.group.drain(last)
 	if c.config.BeforeCommit != nil && c.failure() == nil && caller.Err() == nil {
 		c.commits.awaitOutput(caller)
 	}
@@ -93,32 +101,25 @@ func (c *Consumer) connect() error {
 	base := append(c.config.Connection.Options(seeds...), kgo.WithContext(c.life), kgo.MetadataMinAge(250*time.Millisecond), kgo.AlwaysRetryEOF())
 	ctx, cancel := context.WithTimeout(c.running, lookupTimeout)
 	defer cancel()
-	if err := c.catalog.open(ctx, base); err != nil {
+	topics, err := c.catalog.open(ctx, base)
+	if err != nil {
 		return err
 	}
-	if c.group.runner, err = c.newRunner(ctx, seeds); err != nil {
-		return err
+	if c.config.DeadLetterTopic != "" {
+		if c.deadLetters, err = c.config.OpenDeadLetters(ctx, seeds); err != nil {
+			return err
+		}
+		c.runner.DeadLetters = attempt.NewDeadLetters(c.deadLetters, c.config.DeadLetterTopic, c.config.Group, c.config.Logger)
 	}
-	client, err := kgo.NewClient(slices.Concat(base, c.fetcher.options(), c.group.options())...)
+	client, err := kgo.NewClient(slices.Concat(base, c.fetcher.options(), c.group.options(c.catalog.names()))...)
 	if err != nil {
 		return err
 	}
 	c.fetcher.client, c.commits.client, c.group.client = client, client, client
 	if c.config.Group == "" {
-		c.group.assignDirectly(c.catalog.topics)
+		c.group.assignDirectly(topics)
 	}
 	return nil
-}
-
-func (c *Consumer) newRunner(ctx context.Context, seeds []string) (_ *attempt.Runner, err error) {
-	var line *attempt.DeadLetters
-	if c.config.DeadLetterTopic != "" {
-		if c.deadLetters, err = c.config.OpenDeadLetters(ctx, seeds); err != nil {
-			return nil, err
-		}
-		line = attempt.NewDeadLetters(c.deadLetters, c.config.DeadLetterTopic, c.config.Group, c.config.Logger)
-	}
-	return attempt.NewRunner(c.config.Attempts, attempt.Host{Life: c.life, Go: c.helpers.Go, Fail: c.fail, Log: c.log}, line), nil
 }
 
 func (c *Consumer) close() {

@@ -149,9 +149,9 @@ func (w *endWatch) passDeleted(ctx context.Context, id topicPartition, offset in
 	if _, committed := w.committed[id]; !committed && (a == nil || a.queue.State().End < 0) {
 		return true
 	}
-	if a != nil && w.config.SkipLost && a.queue.State().End == offset {
-		w.reportLost(id, offset, now.start, now.end, true)
-		a.queue.Add(dispatch.Batch{End: dispatch.Mark{Epoch: -1, Offset: now.start}})
+	if a != nil && w.config.Lost == ToStart && a.queue.State().End == offset {
+		w.warnOfLoss(id, offset, now, now.start)
+		a.queue.Add(dispatch.Chunk{End: dispatch.Mark{Epoch: -1, Offset: now.start}})
 	}
 	return false
 }

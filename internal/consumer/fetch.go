@@ -7,15 +7,22 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel/internal/consumer/dispatch"
 	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
-// fetchMaxWait is short because a resumed partition waits for the fetch in
-// flight to its broker, while the rest of its window runs out.
-const fetchMaxWait = 100 * time.Millisecond
+// A broker answers a fetch as soon as it has a record, so a long wait costs
+// nothing while the fetch names every partition. One that is resumed or newly
+// assigned must wait for the fetch in flight, so the wait is short while there
+// may be such a partition.
+const (
+	idleFetchWait    = 600 * time.Millisecond
+	hurriedFetchWait = 100 * time.Millisecond
+	settlingTime     = 3 * time.Second // for new partitions to find their offsets
+)
 
 // pauseGrace is how long a full window may take to empty before its partition
 // is paused. Pausing throws away a fetch, which quick handlers would feel.
@@ -46,40 +53,56 @@ type fetcher struct {
 	held    *holdings
 	catalog *catalog
 	client  *kgo.Client
-	sizer   fetchSizer
+	sizer   *fetchSizer
+	order   ordering
 
-	round    atomic.Pointer[pollRound]
-	troubled atomic.Bool // an interruption is logged, and its end is not
+	round      atomic.Pointer[pollRound]
+	anyPaused  atomic.Bool
+	assignedAt atomic.Pointer[time.Time]
+	troubled   atomic.Bool // an interruption is logged, and its end is not
 
 	// Only the goroutine of run uses the rest.
 	filled      []*assignment // by the last poll
 	filledAt    time.Time
 	paused      []*assignment
 	ended       map[*assignment]bool // read past the end, under StopAtEnd
+	gap         *gap                 // set once records are known to be lost
 	lastTrouble string               // as logged
 }
 
 func (f *fetcher) options() []kgo.Opt {
 	reset := kgo.NoResetOffset()
-	if f.config.SkipLost {
+	if f.config.Lost == ToStart {
 		reset = kgo.NewOffset().AtStart()
 	}
 	isolation := kgo.ReadCommitted()
 	if f.config.ReadUncommitted {
 		isolation = kgo.ReadUncommitted()
 	}
-	total, each := f.sizer.limits(f.config.MemoryBytes, 1)
-	return []kgo.Opt{
+	total, each := f.sizer.limits(1)
+	return append(f.config.Connection.FetchWaits(idleFetchWait, hurriedFetchWait, f.hurried),
 		kgo.FetchMaxBytes(total),
 		kgo.FetchMaxPartitionBytes(each),
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()),
 		kgo.ConsumeResetOffset(reset),
 		kgo.FetchIsolationLevel(isolation),
 		kgo.KeepControlRecords(),
-		kgo.FetchMaxWait(fetchMaxWait),
+		kgo.Rack(f.config.Rack),
+		kgo.WithDecompressor(f.sizer),
 		kgo.MetadataMaxAge(topicWatchInterval),
-		kgo.WithHooks(&brokerReachLog{lifetime: f.lifetime}, &f.sizer),
-	}
+		kgo.WithHooks(&brokerReachLog{lifetime: f.lifetime}, f.sizer),
+	)
+}
+
+func (f *fetcher) hurried() bool {
+	assignedAt := f.assignedAt.Load()
+	return f.anyPaused.Load() || assignedAt != nil && time.Since(*assignedAt) < settlingTime
+}
+
+// expectPartitions is told of new ones before they are fetched.
+func (f *fetcher) expectPartitions() {
+	f.assignedAt.Store(new(time.Now()))
+	f.interruptPoll() // to size the fetches again
 }
 
 // run returns when the consumer should stop.
@@ -96,13 +119,17 @@ func (f *fetcher) run() {
 }
 
 func (f *fetcher) poll(ctx context.Context) {
+	if f.gap != nil {
+		f.finishBeforeGap(ctx)
+		return
+	}
 	f.sizeFetches()
 	f.resume()
 	if !f.pause(ctx) {
 		return
 	}
 	if f.held.pool.Overfull() {
-		sleep.Within(ctx, pauseGrace)
+		<-ctx.Done() // the pool interrupts when it has room
 		return
 	}
 	fetches := f.client.PollFetches(ctx)
@@ -113,14 +140,22 @@ func (f *fetcher) poll(ctx context.Context) {
 		}
 	})
 	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
-		if a := f.held.of(topicPartition{p.Topic, p.Partition}); a != nil && len(p.Records) > 0 {
+		id := topicPartition{p.Topic, p.Partition}
+		f.sizer.polled(id)
+		if a := f.held.of(id); a != nil && len(p.Records) > 0 {
 			f.admit(a, p.FetchPartition)
+		}
+	})
+	// This goes last: the position is out of range only after the records before it.
+	fetches.EachError(func(topic string, partition int32, err error) {
+		if a := f.held.of(topicPartition{topic, partition}); a != nil && errors.Is(err, kerr.OffsetOutOfRange) {
+			f.outOfRange(a)
 		}
 	})
 }
 
 func (f *fetcher) sizeFetches() {
-	f.client.UpdateFetchMaxBytes(f.sizer.limits(f.config.MemoryBytes, max(f.held.count(), 1)))
+	f.client.UpdateFetchMaxBytes(f.sizer.limits(max(f.held.count(), 1)))
 }
 
 func (f *fetcher) wantsNoMore(a *assignment) bool {
@@ -140,6 +175,7 @@ func (f *fetcher) resume() {
 	})
 	if len(resumed) > 0 {
 		f.client.ResumeFetchPartitions(resumed)
+		f.anyPaused.Store(len(f.paused) > 0)
 	}
 }
 
@@ -158,6 +194,7 @@ func (f *fetcher) pause(ctx context.Context) bool {
 		paused[a.topic] = append(paused[a.topic], a.partition)
 		f.log.Debug("partition paused", "topic", a.topic, "partition", a.partition)
 	}
+	f.anyPaused.Store(true)
 	f.client.PauseFetchPartitions(paused)
 	f.paused, f.filled = append(f.paused, f.filled...), nil
 	return true
@@ -168,28 +205,31 @@ func (f *fetcher) admit(a *assignment, p kgo.FetchPartition) {
 	a.logEnd.Store(p.HighWatermark)
 	next, first := a.queue.State().End, p.Records[0].Offset
 	// Under SkipLost franz-go jumps without a word. Otherwise it never does.
-	if f.config.SkipLost && (first < next || next >= 0 && next < p.LogStartOffset) {
-		f.reportLost(a.topicPartition, next, p.LogStartOffset, p.HighWatermark, true)
+	if f.config.Lost == ToStart && (first < next || next >= 0 && next < p.LogStartOffset) {
+		f.warnOfLoss(a.topicPartition, next, logExtent{p.LogStartOffset, p.HighWatermark}, p.LogStartOffset)
 	}
-	if a.queue.Add(f.batchOf(a, p.Records, next)) && !slices.Contains(f.filled, a) {
+	f.order.prepare(p.Records)
+	if a.queue.Add(f.chunkOf(a, p.Records, next)) && !slices.Contains(f.filled, a) {
 		f.filled, f.filledAt = append(f.filled, a), time.Now()
 	}
 }
 
-// batchOf leaves out what was written after the end, under StopAtEnd.
-func (f *fetcher) batchOf(a *assignment, records []*kgo.Record, next int64) dispatch.Batch {
+// chunkOf leaves out what was written after the end, under StopAtEnd.
+func (f *fetcher) chunkOf(a *assignment, records []*kgo.Record, next int64) dispatch.Chunk {
 	end := f.catalog.extents[a.topicPartition].end
-	if !f.config.StopAtEnd || records[len(records)-1].Offset < end {
-		return dispatch.NewBatch(records)
+	if stops := f.config.stopsAtEnd(); !stops || records[len(records)-1].Offset < end {
+		chunk := dispatch.NewChunk(records)
+		chunk.Last = stops && chunk.End.Offset == end
+		return chunk
 	}
 	if !f.ended[a] {
 		f.ended[a] = true
 		f.filled, f.filledAt = append(f.filled, a), time.Time{}
 	}
-	var batch dispatch.Batch
+	var chunk dispatch.Chunk
 	if n := slices.IndexFunc(records, func(r *kgo.Record) bool { return r.Offset >= end }); n > 0 {
-		batch = dispatch.NewBatch(records[:n])
+		chunk = dispatch.NewChunk(records[:n])
 	}
-	batch.End = dispatch.Mark{Epoch: -1, Offset: max(end, next)}
-	return batch
+	chunk.End, chunk.Last = dispatch.Mark{Epoch: -1, Offset: max(end, next)}, true
+	return chunk
 }

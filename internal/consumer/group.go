@@ -1,15 +1,16 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/evenkeel/evenkeel/internal/consumer/attempt"
 	"github.com/evenkeel/evenkeel/internal/consumer/dispatch"
 	"github.com/evenkeel/evenkeel/internal/sleep"
 )
@@ -23,28 +24,31 @@ type group struct {
 	catalog *catalog
 	fetcher *fetcher
 	commits *committer
-	runner  *attempt.Runner
 	client  *kgo.Client
 }
 
 // options leaves out BlockRebalanceOnPoll, which would starve the
 // partitions that stay while a revoked one drains. See onAssigned.
-func (g *group) options() []kgo.Opt {
+func (g *group) options(topics []string) []kgo.Opt {
 	if g.config.Group == "" {
 		return nil
 	}
 	opts := []kgo.Opt{
 		kgo.ConsumerGroup(g.config.Group),
-		kgo.ConsumeTopics(g.config.Topics...),
+		kgo.ConsumeTopics(topics...),
 		kgo.Balancers(kgo.CooperativeStickyBalancer()),
 		kgo.DisableAutoCommit(),
 		kgo.SessionTimeout(g.config.SessionTimeout),
 		kgo.HeartbeatInterval(min(time.Second, g.config.SessionTimeout/3)),
 		kgo.RebalanceTimeout(max(time.Minute, g.config.DrainTimeout+2*lastCommitTimeout)),
 		kgo.OnPartitionsAssigned(g.onAssigned),
+		kgo.OnOffsetsFetched(g.onCommitsFetched),
 		kgo.AdjustFetchOffsetsFn(g.onOffsets),
 		kgo.OnPartitionsRevoked(g.onRevoked),
 		kgo.OnPartitionsLost(g.onLost),
+	}
+	if g.config.ServerAssignment {
+		opts = append(opts, kgo.ServerSideBalancer())
 	}
 	if g.config.InstanceID != "" {
 		opts = append(opts, kgo.InstanceID(g.config.InstanceID))
@@ -64,11 +68,26 @@ func (g *group) onAssigned(_ context.Context, _ *kgo.Client, added map[string][]
 	}
 	for topic, partitions := range added {
 		for _, partition := range partitions {
-			g.held.open(topicPartition{topic, partition}, g.runner)
+			g.held.open(topicPartition{topic, partition}, g.catalog.idOf(topic))
 		}
 	}
-	g.fetcher.interruptPoll() // to size the fetches again
+	g.fetcher.expectPartitions()
 	g.logPartitions("partitions assigned", g.held.lookUp(added))
+}
+
+// onCommitsFetched keeps each commit's metadata for onOffsets, which follows.
+func (g *group) onCommitsFetched(_ context.Context, _ *kgo.Client, response *kmsg.OffsetFetchResponse) error {
+	for _, fetched := range response.Groups {
+		for _, topic := range fetched.Topics {
+			name := cmp.Or(topic.Topic, g.catalog.nameOf(topic.TopicID))
+			for _, p := range topic.Partitions {
+				if a := g.held.of(topicPartition{name, p.Partition}); a != nil && p.ErrorCode == 0 {
+					a.metadata.Store(p.Metadata)
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // onOffsets fails the session if the coordinator gave an error for a partition,
@@ -94,7 +113,7 @@ func (g *group) onRevoked(_ context.Context, _ *kgo.Client, partitions map[strin
 	if len(revoked) == 0 {
 		return
 	}
-	g.held.drain(revoked, g.config.DrainTimeout)
+	g.drain(revoked)
 	if err := g.release(revoked); err != nil {
 		g.warnOfRepeats(err)
 	}
@@ -113,7 +132,7 @@ func (g *group) onLost(_ context.Context, _ *kgo.Client, partitions map[string][
 func (g *group) leave() {
 	ctx, cancel := context.WithTimeout(g.life, exitGrace)
 	defer cancel()
-	if g.config.Group != "" && g.config.InstanceID == "" {
+	if g.config.Group != "" && g.config.InstanceID == "" && !g.config.ServerAssignment {
 		g.helpers.Go(func() {
 			if !sleep.Within(ctx, 100*time.Millisecond) {
 				return
@@ -133,14 +152,49 @@ func (g *group) begin(a *assignment, committed kgo.Offset) kgo.Offset {
 	a.begun.Store(true)
 	if mark := committed.EpochOffset(); mark.Offset >= 0 {
 		a.committed.Store(mark.Offset)
-		a.queue.Add(dispatch.Batch{End: mark})
+		a.queue.Add(dispatch.Chunk{End: mark})
+		if finished, ok := decodeFinished(a.committedMetadata(), a.placeAt(mark.Offset)); ok {
+			a.queue.Inherit(finished)
+		} else {
+			a.metadata.Store(nil) // another client's is no reason to commit
+		}
 		return committed
 	}
 	if first, ok := g.catalog.firsts[a.topicPartition]; ok {
-		a.queue.Add(dispatch.Batch{End: dispatch.Mark{Epoch: -1, Offset: first}})
+		a.queue.Add(dispatch.Chunk{End: dispatch.Mark{Epoch: -1, Offset: first}})
 		return kgo.NewOffset().At(first)
 	}
 	return committed
+}
+
+// drain waits, until the deadline, for the calls in progress, and then halts the
+// assignments. One whose commit could not list all that is finished also runs
+// the records that lie between those, so that the next owner repeats nothing.
+func (g *group) drain(assignments []*assignment) {
+	ctx, cancel := context.WithTimeout(g.life, g.config.DrainTimeout)
+	defer cancel()
+	var draining sync.WaitGroup
+	for _, a := range assignments {
+		stopped := a.queue.Drain()
+		draining.Go(func() {
+			defer a.halt()
+			if !closes(ctx, stopped) || !g.commits.fits(a) && !closes(ctx, a.queue.Fill()) {
+				g.log.Warn("work outlasted the drain deadline; it is cancelled and will be repeated",
+					"topic", a.topic, "partition", a.partition, "offset", a.queue.State().Frontier.Offset)
+			}
+		})
+	}
+	draining.Wait()
+}
+
+// closes reports whether done closes before ctx ends.
+func closes(ctx context.Context, done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // release commits drained assignments and gives them up.
@@ -162,10 +216,13 @@ func (g *group) logPartitions(message string, assignments []*assignment) {
 // assignDirectly starts to read the partitions that are not being read yet.
 func (g *group) assignDirectly(topics kadm.TopicDetails) {
 	added := map[string]map[int32]kgo.Offset{}
-	for _, topic := range g.config.Topics {
+	for _, topic := range g.catalog.names() {
 		for partition := range topics[topic].Partitions {
 			id := topicPartition{topic, partition}
-			if a := g.held.open(id, g.runner); a != nil {
+			if !g.config.reads(partition) {
+				continue
+			}
+			if a := g.held.open(id, g.catalog.idOf(topic)); a != nil {
 				if added[topic] == nil {
 					added[topic] = map[int32]kgo.Offset{}
 				}
@@ -174,7 +231,7 @@ func (g *group) assignDirectly(topics kadm.TopicDetails) {
 		}
 	}
 	if len(added) > 0 {
-		g.fetcher.interruptPoll() // to size the fetches again
+		g.fetcher.expectPartitions()
 		g.client.AddConsumePartitions(added)
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"github.com/evenkeel/evenkeel/internal/consumer/attempt"
 	"github.com/evenkeel/evenkeel/internal/consumer/dispatch"
 	"github.com/evenkeel/evenkeel/internal/sleep"
@@ -24,17 +26,23 @@ func (id topicPartition) String() string {
 	return fmt.Sprintf("topic %q partition %d", id.topic, id.partition)
 }
 
+func (id topicPartition) compare(other topicPartition) int {
+	return cmp.Or(cmp.Compare(id.topic, other.topic), cmp.Compare(id.partition, other.partition))
+}
+
 // assignment is one spell of owning a partition. Nothing carries over to the
 // next spell, so a late handler has nothing that it could mark as finished.
 type assignment struct {
 	topicPartition
-	queue  *dispatch.Queue
-	ctx    context.Context // of its handlers
-	cancel context.CancelFunc
+	topicID kadm.TopicID
+	queue   *dispatch.Queue
+	ctx     context.Context // of its handlers
+	cancel  context.CancelFunc
 
-	begun     atomic.Bool  // it has been told where to start
-	committed atomic.Int64 // -1 if nothing is
-	logEnd    atomic.Int64 // the high watermark last seen
+	begun     atomic.Bool            // it has been told where to start
+	committed atomic.Int64           // -1 if nothing is
+	metadata  atomic.Pointer[string] // as committed; nil if none was fetched or sent
+	logEnd    atomic.Int64           // the high watermark last seen
 }
 
 // halt closes the queue first, as a cancelled handler may well return nil.
@@ -46,50 +54,26 @@ func (a *assignment) halt() {
 // holdings are the partitions that this member has now, and their queues.
 type holdings struct {
 	*lifetime
-	pool *dispatch.Pool
+	pool   *dispatch.Pool
+	runner *attempt.Runner
 
 	mu       sync.Mutex
 	assigned map[topicPartition]*assignment // guarded by mu
 }
 
 // open returns nil if the partition is open already, or the consumer is stopping.
-func (h *holdings) open(id topicPartition, runner *attempt.Runner) *assignment {
+func (h *holdings) open(id topicPartition, topicID kadm.TopicID) *assignment {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.assigned[id] != nil || h.running.Err() != nil {
 		return nil
 	}
-	a := &assignment{topicPartition: id}
+	a := &assignment{topicPartition: id, topicID: topicID}
 	a.ctx, a.cancel = context.WithCancel(h.life)
 	a.committed.Store(-1)
-	a.queue = h.pool.Open(runner.For(a.ctx))
+	a.queue = h.pool.Open(h.runner.For(a.ctx))
 	h.assigned[id] = a
 	return a
-}
-
-// drain lets started work finish until the deadline, and cancels the rest.
-func (h *holdings) drain(assignments []*assignment, timeout time.Duration) {
-	ctx, cancel := context.WithTimeout(h.life, timeout)
-	defer cancel()
-	drained := make([]<-chan struct{}, len(assignments))
-	for i, a := range assignments {
-		drained[i] = a.queue.Drain()
-	}
-	for _, done := range drained {
-		select {
-		case <-done:
-		case <-ctx.Done():
-		}
-	}
-	for i, a := range assignments {
-		select {
-		case <-drained[i]:
-		default:
-			h.log.Warn("work outlasted the drain deadline; it is cancelled and will be repeated",
-				"topic", a.topic, "partition", a.partition, "offset", a.queue.State().Frontier.Offset)
-		}
-		a.halt()
-	}
 }
 
 func (h *holdings) forget(assignments []*assignment) {
@@ -114,9 +98,7 @@ func (h *holdings) all() []*assignment {
 	h.mu.Lock()
 	all := slices.Collect(maps.Values(h.assigned))
 	h.mu.Unlock()
-	slices.SortFunc(all, func(a, b *assignment) int {
-		return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.partition, b.partition))
-	})
+	slices.SortFunc(all, func(a, b *assignment) int { return a.compare(b.topicPartition) })
 	return all
 }
 
@@ -155,4 +137,15 @@ func (h *holdings) logHeldRecords() {
 		}
 		before = looks
 	}
+}
+
+func (a *assignment) placeAt(offset int64) commitPlace {
+	return commitPlace{a.topicID, a.partition, offset}
+}
+
+func (a *assignment) committedMetadata() string {
+	if metadata := a.metadata.Load(); metadata != nil {
+		return *metadata
+	}
+	return ""
 }

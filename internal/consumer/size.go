@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"errors"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -11,32 +12,80 @@ import (
 // unknownExpansion makes the first fetch small.
 const unknownExpansion = 64
 
-// fetchSizer keeps a fetch, which a window always takes whole, well below the
-// window's share of memory. Kafka's limits count packed bytes: 1 MB of small,
-// well compressed records can take 50 MB once unpacked.
+var errNoRoom = errors.New("no room to unpack more")
+
+// fetchSizer keeps what franz-go has unpacked, and we have not polled, to a part
+// of the memory. Kafka's limits count packed bytes, and 1 MB of those can unpack
+// to 1 GB. So it sizes fetches by what recent ones became, and where that proves
+// wrong it refuses to unpack the rest, which franz-go then fetches again.
 type fetchSizer struct {
-	mu               sync.Mutex
-	packed, unpacked float64 // bytes of recent batches
+	memoryBytes  int
+	decompressor kgo.Decompressor
+
+	mu               sync.Mutex     // guards what follows
+	packed, unpacked float64        // bytes of recent batches
+	brokers          map[int32]bool // those that have given records
+	unpolled         map[topicPartition]int
+	allUnpolled      int
+}
+
+func newFetchSizer(memoryBytes int) *fetchSizer {
+	return &fetchSizer{memoryBytes: memoryBytes, decompressor: kgo.DefaultDecompressor(), brokers: map[int32]bool{}, unpolled: map[topicPartition]int{}}
 }
 
 // OnFetchBatchRead is franz-go's hook.
-func (s *fetchSizer) OnFetchBatchRead(_ kgo.BrokerMetadata, _ string, _ int32, batch kgo.FetchBatchMetrics) {
+func (s *fetchSizer) OnFetchBatchRead(broker kgo.BrokerMetadata, topic string, partition int32, batch kgo.FetchBatchMetrics) {
 	const batchHeaderBytes, fading = 61, 0.95
+	if batch.NumRecords == 0 {
+		return // it was refused, or compaction has emptied it
+	}
+	bytes := dispatch.Footprint(batch.NumRecords, batch.UncompressedBytes)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.packed = s.packed*fading + float64(batch.CompressedBytes+batchHeaderBytes)
-	s.unpacked = s.unpacked*fading + float64(dispatch.Footprint(batch.NumRecords, batch.UncompressedBytes))
+	s.unpacked = s.unpacked*fading + float64(bytes)
+	s.brokers[broker.NodeID] = true
+	s.unpolled[topicPartition{topic, partition}] += bytes
+	s.allUnpolled += bytes
+}
+
+// Decompress is franz-go's hook.
+func (s *fetchSizer) Decompress(packed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	s.mu.Lock()
+	full := s.allUnpolled >= s.memoryBytes/4
+	s.mu.Unlock()
+	if full {
+		return nil, errNoRoom
+	}
+	return s.decompressor.Decompress(packed, codec)
+}
+
+// polled stops counting a partition's records.
+func (s *fetchSizer) polled(id topicPartition) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.allUnpolled -= s.unpolled[id]
+	delete(s.unpolled, id)
+}
+
+// refused follows a poll with errNoRoom. It counts afresh, since franz-go drops
+// the records of paused and revoked partitions without a word.
+func (s *fetchSizer) refused() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.allUnpolled = 0
+	clear(s.unpolled)
 }
 
 // limits are for one broker's response, and for each partition in it.
-func (s *fetchSizer) limits(memoryBytes, partitions int) (total, each int32) {
+func (s *fetchSizer) limits(partitions int) (total, each int32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	expansion := float64(unknownExpansion)
 	if s.packed > 0 {
 		expansion = max(s.unpacked/s.packed, 1)
 	}
-	const least = 4 << 10
-	total = int32(min(max(float64(memoryBytes/4)/expansion, least), 16<<20))
-	return total, min(max(total/int32(partitions), least), 1<<20)
+	const least = 1 << 10
+	all := int(min(float64(s.memoryBytes/6)/expansion, 64<<20))
+	return int32(min(max(all/max(len(s.brokers), 1), least), 16<<20)), int32(min(max(all/partitions, least), 1<<20))
 }

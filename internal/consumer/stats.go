@@ -1,11 +1,17 @@
 package consumer
 
-import "github.com/evenkeel/evenkeel/internal/consumer/dispatch"
+import (
+	"time"
+
+	"github.com/evenkeel/evenkeel/internal/consumer/dispatch"
+)
 
 // Stats is a snapshot of a consumer. Package evenkeel documents the figures.
 type Stats struct {
 	Group      string
 	Counts     dispatch.Counts
+	Outage     time.Duration
+	Outages    int64
 	Partitions []PartitionStats
 }
 
@@ -20,6 +26,7 @@ type PartitionStats struct {
 // Stats may be called at any time, also before and after Run.
 func (c *Consumer) Stats() Stats {
 	stats := Stats{Group: c.config.Group, Counts: c.held.pool.Counts()}
+	stats.Outage, stats.Outages = c.runner.Outages()
 	for _, a := range c.held.all() {
 		p := PartitionStats{Topic: a.topic, Partition: a.partition, State: a.queue.State(), Committed: -1}
 		if c.config.Group != "" {

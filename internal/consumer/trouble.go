@@ -24,16 +24,17 @@ func (f *fetcher) trouble(id topicPartition, err error) {
 		f.log.Warn("the broker has lost records that were already read; going on from where its log differs",
 			"topic", id.topic, "partition", id.partition, "from", loss.ConsumedTo, "to", loss.ResetTo)
 		if a != nil && loss.ResetTo < a.queue.State().End {
-			a.queue.Add(dispatch.Batch{End: dispatch.Mark{Epoch: -1, Offset: loss.ResetTo}})
+			a.queue.Add(dispatch.Chunk{End: dispatch.Mark{Epoch: -1, Offset: loss.ResetTo}})
 			delete(f.ended, a)
 		}
 		return
 	}
-	if errors.Is(err, kerr.OffsetOutOfRange) {
-		if a != nil {
-			f.outOfRange(a)
-		}
+	if errors.Is(err, errNoRoom) {
+		f.sizer.refused()
 		return
+	}
+	if errors.Is(err, kerr.OffsetOutOfRange) {
+		return // see outOfRange
 	}
 	if errors.Is(err, kerr.UnknownTopicID) && id.topic != "" {
 		return // the topic watch tells a deleted topic from a broker that is behind
@@ -74,7 +75,7 @@ func passesWithTime(err error, inGroup bool) bool {
 		return inGroup || network || closed || kgo.IsRetryableBrokerErr(err)
 	}
 	switch code {
-	case kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress:
+	case kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress, kerr.FencedMemberEpoch, kerr.StaleMemberEpoch:
 		return true // franz-go joins again
 	case kerr.UnknownServerError:
 		return true
@@ -82,33 +83,6 @@ func passesWithTime(err error, inGroup bool) bool {
 		return false // franz-go reports it only once it has lasted
 	}
 	return code.Retriable
-}
-
-// outOfRange stops the consumer, having asked what the log holds.
-func (f *fetcher) outOfRange(a *assignment) {
-	ctx, cancel := context.WithTimeout(f.running, 3*time.Second)
-	defer cancel()
-	next := a.queue.State().End
-	extents, err := f.catalog.listExtents(ctx, a.topic)
-	if err != nil || next < 0 {
-		f.fail(fmt.Errorf("%v: %w", a.topicPartition, kerr.OffsetOutOfRange))
-		return
-	}
-	f.reportLost(a.topicPartition, next, extents[a.topicPartition].start, extents[a.topicPartition].end, f.config.SkipLost)
-}
-
-// reportLost says that next is not in the log, which stops the consumer unless
-// it may go on from start.
-func (l *lifetime) reportLost(id topicPartition, next, start, end int64, skip bool) {
-	what := fmt.Sprintf("offsets %d to %d were deleted before they were read", next, start-1)
-	if next >= start {
-		what = fmt.Sprintf("the log was cut back or replaced: offset %d was next, and it now ends at %d", next, end)
-	}
-	if skip {
-		l.log.Warn(what, "topic", id.topic, "partition", id.partition, "resuming", start)
-	} else {
-		l.fail(fmt.Errorf("%v: %s: %w", id, what, kerr.OffsetOutOfRange))
-	}
 }
 
 // brokerReachLog says when a broker stops and starts taking connections, which

@@ -18,7 +18,6 @@ import (
 	"github.com/evenkeel/evenkeel/internal/consumer/dispatch"
 	"github.com/evenkeel/evenkeel/internal/outcome"
 	"github.com/evenkeel/evenkeel/internal/sleep"
-	"github.com/evenkeel/evenkeel/route"
 )
 
 const (
@@ -52,20 +51,10 @@ func deadLetterOf(m *kgo.Record, attempts int, group string, cause error) *kgo.R
 	add("-attempts", strconv.Itoa(attempts))
 	text := cause.Error()
 	add("-error", strings.ToValidUTF8(text[:min(len(text), maxDeadLetterErrorBytes)], "?"))
-	if reason, moved := LastHeader(m.Headers, route.MovedHeader); moved {
+	if reason, moved := Moved(m.Topic, m.Key, m.Headers); moved {
 		add("-moved", string(reason)) // the producer drops the header itself
 	}
-	return &kgo.Record{Key: m.Key, Value: m.Value, Headers: headers}
-}
-
-// LastHeader returns the value of the last header with this name.
-func LastHeader(headers []kgo.RecordHeader, name string) ([]byte, bool) {
-	for i := len(headers) - 1; i >= 0; i-- {
-		if headers[i].Key == name {
-			return headers[i].Value, true
-		}
-	}
-	return nil, false
+	return &kgo.Record{Key: m.Key, Value: m.Value, Headers: headers, Attrs: m.Attrs}
 }
 
 // Writer stores records in the dead-letter topic.
@@ -83,7 +72,7 @@ type DeadLetters struct {
 	failing      atomic.Bool
 
 	mu      sync.Mutex // guards what follows
-	waiting []givenUp
+	waiting []kept
 	writers int
 }
 
@@ -92,20 +81,13 @@ func NewDeadLetters(writer Writer, topic, group string, log *slog.Logger) *DeadL
 	return &DeadLetters{writer: writer, topic: topic, group: group, log: log.With("topic", topic)}
 }
 
-// givenUp is a record that waits for its turn to be written.
-type givenUp struct {
-	spell *spell
-	task  dispatch.Task
-	cause error
-}
-
 // enqueue reports whether the caller must start a writer, which then calls next
 // until there is no more.
-func (w *DeadLetters) enqueue(g givenUp) (start bool) {
+func (w *DeadLetters) enqueue(g kept) (start bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.waiting) == cap(w.waiting) { // or each rebalance in an outage would add its windows
-		w.waiting = slices.DeleteFunc(w.waiting, func(g givenUp) bool { return g.spell.ctx.Err() != nil })
+		w.waiting = slices.DeleteFunc(w.waiting, kept.ended)
 	}
 	w.waiting = append(w.waiting, g)
 	if start = w.writers < maxDeadLetterWrites; start {
@@ -114,14 +96,14 @@ func (w *DeadLetters) enqueue(g givenUp) (start bool) {
 	return start
 }
 
-func (w *DeadLetters) next() (g givenUp, ok bool) {
+func (w *DeadLetters) next() (g kept, ok bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.waiting) == 0 {
 		w.writers--
 		return g, false
 	}
-	g, w.waiting[0] = w.waiting[0], givenUp{}
+	g, w.waiting[0] = w.waiting[0], kept{}
 	w.waiting = w.waiting[1:]
 	return g, true
 }
@@ -154,9 +136,9 @@ func refusedForGood(err error) bool {
 }
 
 func (r *Runner) writeDeadLetters() {
-	for g, ok := r.deadLetters.next(); ok; g, ok = r.deadLetters.next() {
-		if err := r.deadLetters.write(g.spell.ctx, g.task, g.cause); err != nil {
-			r.stopAt(g.spell, g.task, fmt.Errorf("%w; and dead-letter topic %q did not take it: %w", g.cause, r.deadLetters.topic, err))
+	for g, ok := r.DeadLetters.next(); ok; g, ok = r.DeadLetters.next() {
+		if err := r.DeadLetters.write(g.spell.ctx, g.task, g.cause); err != nil {
+			r.stopAt(g.spell, g.task, fmt.Errorf("%w; and dead-letter topic %q did not take it: %w", g.cause, r.DeadLetters.topic, err))
 		} else {
 			g.task.DeadLettered()
 		}

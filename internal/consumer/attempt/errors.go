@@ -1,7 +1,9 @@
 package attempt
 
 import (
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/evenkeel/evenkeel/internal/consumer/dispatch"
 )
@@ -29,6 +31,49 @@ func Fatal(err error) error {
 type fatalError struct{ error }
 
 func (e fatalError) Unwrap() error { return e.error }
+
+// ErrOutage is the consumer's error when an outage has lasted too long.
+var ErrOutage = errors.New("the handler's failures are general, and have not ended")
+
+// Unavailable marks an error that says that the handler's dependency is down.
+// It returns nil for nil.
+func Unavailable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return unavailableError{err}
+}
+
+type unavailableError struct{ error }
+
+func (e unavailableError) Unwrap() error { return e.error }
+
+// RetryAfter marks an error that says when to try again. It returns nil for nil.
+func RetryAfter(err error, wait time.Duration) error {
+	if err == nil {
+		return nil
+	}
+	return laterError{err, max(wait, 0)}
+}
+
+type laterError struct {
+	error
+	wait time.Duration
+}
+
+func (e laterError) Unwrap() error { return e.error }
+
+// failureOf reads the marks on a handler's error.
+func failureOf(t dispatch.Task, cause error) failure {
+	f := failure{call: t.Call, records: t.Len()}
+	_, f.fatal = errors.AsType[fatalError](cause)
+	_, f.permanent = errors.AsType[permanentError](cause)
+	_, f.unavailable = errors.AsType[unavailableError](cause)
+	if later, ok := errors.AsType[laterError](cause); ok {
+		f.later, f.wait = true, later.wait
+	}
+	return f
+}
 
 // RecordError has the fields of evenkeel.RecordError, to which it converts.
 type RecordError struct {

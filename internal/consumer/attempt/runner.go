@@ -1,13 +1,9 @@
-// Package attempt calls the handler, and decides what follows a failure: a
-// retry, a dead letter or the end of the consumer. It knows nothing of groups,
-// fetches or commits.
 package attempt
 
 import (
 	"context"
 	"errors"
 	"log/slog"
-	"math/rand/v2"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -18,28 +14,26 @@ import (
 	"github.com/evenkeel/evenkeel/internal/consumer/dispatch"
 )
 
-const (
-	maxHandlerBackoff = 30 * time.Second
-
-	// failureLogInterval keeps an outage behind the handler from writing a
-	// line for every record.
-	failureLogInterval = time.Minute
-)
-
-// Handler is the user's code. attempt counts from 1.
-type Handler func(ctx context.Context, record *kgo.Record, attempt int) error
+// failureLogInterval keeps many failures from writing a line each.
+const failureLogInterval = time.Minute
 
 // Config is what the root has checked and filled in.
 type Config struct {
-	Handle      Handler
-	Concurrency int
-	MaxAttempts int
-	Backoff     time.Duration
-	Timeout     time.Duration // of one call; zero means none
+	// One of these is the user's code. attempt counts from 1.
+	Handle      func(ctx context.Context, record *kgo.Record, attempt int) error
+	HandleBatch func(context.Context, *dispatch.Batch) error
+
+	Concurrency   int
+	MaxAttempts   int
+	Backoff       time.Duration
+	Timeout       time.Duration // of one call; zero means none
+	OutageTimeout time.Duration // none unless positive
+	BlameRecords  bool
 }
 
 // Host is what attempts need of the consumer.
 type Host struct {
+	Pool *dispatch.Pool
 	Life context.Context // ends once the consumer has drained
 	Go   func(func())    // starts a goroutine that the consumer waits for
 	Fail func(error)     // stops the consumer
@@ -48,47 +42,56 @@ type Host struct {
 
 // Runner makes the attempts of one consumer.
 type Runner struct {
-	config      Config
-	host        Host
-	deadLetters *DeadLetters // nil without a dead-letter topic
-	overdue     atomic.Int64 // calls that have outlived their timeout
+	// DeadLetters, if there is such a topic, is set before the first attempt.
+	DeadLetters *DeadLetters
+
+	config  Config
+	host    Host
+	overdue atomic.Int64 // calls that have outlived their timeout
+	paused  atomic.Bool  // outage is not nil
+
+	mu       sync.Mutex // guards what follows
+	judge    judge
+	outage   *outage // nil unless there is one
+	outages  int64
+	loggedAt time.Time // when an outage was last logged
 }
 
-// NewRunner returns a runner. deadLetters may be nil.
-func NewRunner(config Config, host Host, deadLetters *DeadLetters) *Runner {
-	return &Runner{config: config, host: host, deadLetters: deadLetters}
+// NewRunner returns a runner.
+func NewRunner(config Config, host Host) *Runner {
+	return &Runner{config: config, host: host, judge: newJudge(config)}
 }
 
 // spell is what a runner keeps for one assignment of a partition.
 type spell struct {
 	ctx                       context.Context // of its handlers
 	retryLogged, giveUpLogged atomic.Int64    // when, in Unix nanoseconds
-	overdue                   sync.Map        // of overdueKey to a channel that closes when the call returns
+	overdue                   sync.Map        // of dispatch.Claim to a channel that closes when the call returns
 }
 
-// For returns the function that runs the tasks of one queue. ctx ends when
-// their results no longer count.
+// For returns the function that runs the tasks of one queue, and reports whether
+// it finished them. ctx ends when their results no longer count. A task that
+// fails is dealt with later, so that its waits do not use up the concurrency.
 func (r *Runner) For(ctx context.Context) func(dispatch.Task) bool {
 	s := &spell{ctx: ctx}
-	return func(t dispatch.Task) bool { return r.attempt(s, t) }
+	return func(t dispatch.Task) bool {
+		var err error
+		if r.config.Timeout > 0 {
+			err = r.callWithTimeout(s, t)
+		} else {
+			err = r.call(ctx, &t)
+		}
+		switch {
+		case err != nil:
+			r.failed(s, t, err)
+		case t.Attempt > 1 || r.paused.Load():
+			r.succeeded(s, t)
+		}
+		return err == nil
+	}
 }
 
-// attempt reports whether the record is finished. A failed one is dealt with
-// later, so that its waits do not use up the concurrency.
-func (r *Runner) attempt(s *spell, t dispatch.Task) bool {
-	var err error
-	if r.config.Timeout > 0 {
-		err = r.callWithTimeout(s, t)
-	} else {
-		err = r.call(s.ctx, t)
-	}
-	if err != nil {
-		r.recoverLater(s, t, err)
-	}
-	return err == nil
-}
-
-func (r *Runner) call(ctx context.Context, t dispatch.Task) (err error) {
+func (r *Runner) call(ctx context.Context, t *dispatch.Task) (err error) {
 	returned := false
 	defer func() {
 		if returned {
@@ -97,38 +100,64 @@ func (r *Runner) call(ctx context.Context, t dispatch.Task) (err error) {
 		if value := recover(); value != nil {
 			err = &handlerPanic{value, debug.Stack()}
 		} else {
-			r.host.Fail(recordErrorOf(t, errors.New("the handler ended its goroutine")))
+			r.host.Fail(recordErrorOf(*t, errors.New("the handler ended its goroutine")))
 		}
 	}()
-	err = r.config.Handle(ctx, t.Record, t.Attempt)
+	if t.Batch == nil {
+		err = r.config.Handle(ctx, t.Record, t.Attempt)
+	} else {
+		err = r.config.HandleBatch(ctx, t.Batch)
+	}
 	returned = true
 	return err
 }
 
-// recoverLater retries a record or gives it up. Once the assignment has ended
-// it does neither: the next owner starts the record afresh.
-func (r *Runner) recoverLater(s *spell, t dispatch.Task, cause error) {
+// failed carries out the judge's verdict. Once the assignment has ended there is
+// none: the next owner starts the record afresh.
+func (r *Runner) failed(s *spell, t dispatch.Task, cause error) {
 	if s.ctx.Err() != nil {
 		return
 	}
-	if _, fatal := errors.AsType[fatalError](cause); fatal {
+	switch verdict, wait := r.decide(s, t, cause); verdict {
+	case hold:
+	case narrow:
+		t.Narrow()
+	case retry:
+		r.logFailure(s, t, cause, true)
+		r.retryAfter(wait, kept{s, t.Detached().Resting(), cause})
+	case stop:
 		r.stopAt(s, t, cause)
-		return
+	case giveUp:
+		r.logFailure(s, t, cause, false)
+		if r.DeadLetters == nil {
+			r.stopAt(s, t, cause)
+		} else if r.DeadLetters.enqueue(kept{s, t.Detached(), cause}) {
+			r.host.Go(r.writeDeadLetters)
+		}
 	}
-	_, permanent := errors.AsType[permanentError](cause)
-	again := !permanent && t.Attempt < r.config.MaxAttempts
-	r.logFailure(s, t, cause, again)
-	// An outage behind the handler fails whole windows, so a record that waits
-	// must not have a goroutine, which takes ten times its memory.
-	t = t.Detached()
-	switch {
-	case again:
-		time.AfterFunc(handlerBackoff(r.config.Backoff, t.Attempt, rand.Float64()), t.Retry)
-	case r.deadLetters == nil:
-		r.stopAt(s, t, cause)
-	case r.deadLetters.enqueue(givenUp{s, t, cause}):
-		r.host.Go(r.writeDeadLetters)
-	}
+}
+
+// kept is a task that has failed, and waits.
+type kept struct {
+	spell *spell
+	task  dispatch.Task
+	cause error
+}
+
+func (k kept) ended() bool { return k.spell.ctx.Err() != nil }
+
+// retryAfter uses a timer. Whole windows can fail, and a goroutine takes ten
+// times the memory of a record.
+func (r *Runner) retryAfter(wait time.Duration, k kept) {
+	time.AfterFunc(wait, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.outage != nil {
+			r.holdLocked(k)
+		} else {
+			k.task.Retry()
+		}
+	})
 }
 
 func (r *Runner) stopAt(s *spell, t dispatch.Task, cause error) {
@@ -136,15 +165,6 @@ func (r *Runner) stopAt(s *spell, t dispatch.Task, cause error) {
 		r.host.Fail(recordErrorOf(t, cause))
 		t.Abandon()
 	}
-}
-
-// handlerBackoff is the wait after a failed attempt. random is in [0, 1).
-func handlerBackoff(first time.Duration, attempt int, random float64) time.Duration {
-	wait := first
-	for ; attempt > 1 && wait < maxHandlerBackoff; attempt-- {
-		wait = min(2*wait, maxHandlerBackoff)
-	}
-	return time.Duration(float64(wait) * (0.8 + 0.4*random))
 }
 
 func (r *Runner) logFailure(s *spell, t dispatch.Task, cause error, again bool) {

@@ -1,92 +1,191 @@
 package dispatch
 
 import (
-	"bytes"
-	"math"
+	"cmp"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Roughly what a record and a header take besides their bytes.
-const (
-	recordOverhead = 256
-	headerOverhead = 40
-)
-
-// copied is the era of records that no longer point into a fetch response.
-const copied = math.MaxInt64
-
-// Batch is a run of one partition's records, in offset order.
-type Batch struct {
-	// End is the position once the records are finished. A batch without
-	// records only moves the position.
-	End Mark
-
-	records []*kgo.Record
-	bytes   int
-	era     int64
+// BatchLimits say how many records run together. The zero value means that each
+// runs by itself.
+type BatchLimits struct {
+	Records int
+	Bytes   int           // of keys, values and headers; one record may pass it
+	Wait    time.Duration // for a batch to fill
 }
 
-// NewBatch takes over records, which must not be empty. Transaction markers
-// are left out, but End passes them, so that lag can reach zero.
-func NewBatch(records []*kgo.Record) Batch {
-	b := Batch{End: markAt(records[len(records)-1]), records: records[:0]}
-	b.End.Offset++
-	for _, r := range records {
-		if !r.Attrs.IsControl() {
-			b.records = append(b.records, r)
-			b.bytes += footprint(r)
+// Batch is records that run together, in offset order.
+type Batch struct {
+	Records []*kgo.Record
+
+	attempts []int  // by record; nil if all are first attempts
+	jobs     []*job // by record; nil while it is loose
+	payload  int    // what BatchLimits.Bytes counts
+	limit    int    // that of each of its jobs
+	full     bool   // it has had to leave a job out
+
+	// These matter while it is loose.
+	serial, era int64
+	bytes       int
+}
+
+// Attempt says how often record i has been started.
+func (b *Batch) Attempt(i int) int {
+	if b.attempts == nil {
+		return 1
+	}
+	return b.attempts[i]
+}
+
+func payloadOf(r *kgo.Record, footprint int) int {
+	return footprint - recordOverhead - len(r.Headers)*headerOverhead
+}
+
+// hasBatch moves the cursor until a batch can start, and reports whether one
+// can. A batch that could still grow starts only if it is due.
+func (w *window) hasBatch(limits BatchLimits, due bool) bool {
+	due = due || w.complete || w.phase != flowing
+	if w.jobs == 0 {
+		payload := w.bytes - w.records*recordOverhead
+		return w.phase == flowing && w.canPass() &&
+			(due || int64(w.records) >= min(int64(limits.Records), *w.quota) || payload >= limits.Bytes)
+	}
+	if w.loose != nil {
+		if w.phase != flowing || !w.canPass() {
+			return false
+		}
+		w.tighten()
+	}
+	if (w.forming == nil || !w.forming.full) && w.form(limits) {
+		w.forming.full = true
+	}
+	return w.forming != nil && (w.forming.full || due || w.forming.limit > 0 || *w.quota == 0)
+}
+
+// waiting reports whether records could start if their batch were due.
+func (w *window) waiting() bool {
+	return w.forming != nil || w.jobs == 0 && w.phase == flowing && w.canPass()
+}
+
+// form adds what it can to the forming batch, and reports whether that is full.
+// A key's jobs join in their order, so those in a batch are always its first.
+func (w *window) form(limits BatchLimits) (full bool) {
+	for {
+		if len(w.ready) == 0 && w.phase == flowing && w.canPass() {
+			j := w.pass()
+			if last := w.link(j); last == nil {
+				w.ready = append(w.ready, j)
+			} else if last.batch != nil && last.batch == w.forming && !w.join(j, limits) {
+				return true
+			}
+			continue
+		}
+		if !w.hasReady() {
+			return w.forming != nil && len(w.forming.jobs) >= limits.Records
+		}
+		j := w.ready[len(w.ready)-1]
+		if !w.join(j, limits) {
+			return true
+		}
+		w.ready = w.ready[:len(w.ready)-1]
+		for j = j.successor; j != nil && j.limit == w.forming.limit && (w.phase == flowing || j.serial < w.started); j = j.successor {
+			if !w.join(j, limits) {
+				return true
+			}
 		}
 	}
+}
+
+// join reports false if the forming batch cannot take the job. Jobs that have
+// failed do not mix with fresh ones, which would share their fate.
+func (w *window) join(j *job, limits BatchLimits) bool {
+	b, payload := w.forming, payloadOf(j.record, j.bytes)
+	if b == nil {
+		b = &Batch{limit: j.limit}
+		w.forming = b
+	} else if j.limit != b.limit || len(b.jobs) >= cmp.Or(b.limit, limits.Records) || b.payload+payload > limits.Bytes {
+		return false
+	}
+	b.jobs, b.payload, j.batch = append(b.jobs, j), b.payload+payload, b
+	return true
+}
+
+// startBatch takes the next batch. hasBatch must have just returned true.
+func (w *window) startBatch(limits BatchLimits) *Batch {
+	if w.forming == nil {
+		return w.startLoose(limits)
+	}
+	b := w.forming
+	w.forming = nil
+	slices.SortFunc(b.jobs, func(x, y *job) int { return cmp.Compare(x.serial, y.serial) })
+	b.Records = make([]*kgo.Record, len(b.jobs))
+	if b.limit > 0 {
+		b.attempts = make([]int, len(b.jobs))
+	}
+	for i, j := range b.jobs {
+		j.attempt++
+		if b.Records[i] = j.record; b.attempts != nil {
+			b.attempts[i] = j.attempt
+		}
+	}
+	w.started = max(w.started, b.jobs[len(b.jobs)-1].serial+1)
 	return b
 }
 
-func (b *Batch) first() Mark {
-	if len(b.records) == 0 {
-		return b.End
-	}
-	return markAt(b.records[0])
-}
-
-func markAt(r *kgo.Record) Mark { return Mark{Epoch: r.LeaderEpoch, Offset: r.Offset} }
-
-// Footprint estimates the memory of records that take size bytes unpacked.
-func Footprint(records, size int) int { return records*recordOverhead + size }
-
-func footprint(r *kgo.Record) int {
-	n := recordOverhead + len(r.Key) + len(r.Value)
-	for _, h := range r.Headers {
-		n += headerOverhead + len(h.Key) + len(h.Value)
-	}
-	return n
-}
-
-// copyOut gives memory of their own to the records that came before an era.
-// A record points into its whole fetch response, so 1,000 records of a slow key
-// could otherwise keep 1,000 responses alive. Most records finish long before.
-func (w *window) copyOut(era int64) {
-	for j := w.oldest; j != nil; j = j.newer {
-		if j.era < era {
-			j.record, j.era = clone(j.record), copied
-		}
-	}
-	for i := range w.fetched {
-		if b := &w.fetched[i]; b.era < era {
-			for k, r := range b.records {
-				b.records[k] = clone(r)
+func (w *window) startLoose(limits BatchLimits) *Batch {
+	most := int(min(int64(min(limits.Records, w.records)), *w.quota))
+	b := &Batch{Records: make([]*kgo.Record, 0, most), serial: w.passed, era: copied}
+	for full := false; !full && len(w.fetched) > 0; {
+		chunk, n := &w.fetched[0], 0
+		for _, r := range chunk.records {
+			bytes, taken := footprint(r), len(b.Records)+n
+			payload := payloadOf(r, bytes)
+			if full = taken == most || taken > 0 && b.payload+payload > limits.Bytes; full {
+				break
 			}
-			b.era = copied
+			n, b.bytes, b.payload = n+1, b.bytes+bytes, b.payload+payload
 		}
+		b.Records, b.era = append(b.Records, chunk.records[:n]...), min(b.era, chunk.era)
+		w.advance(n)
+	}
+	w.loose, w.started = b, w.passed
+	return b
+}
+
+// tighten gives the loose batch, if there is one, its jobs.
+func (w *window) tighten() {
+	b := w.loose
+	if b == nil {
+		return
+	}
+	w.loose, b.jobs = nil, make([]*job, len(b.Records))
+	for i, r := range b.Records {
+		j := w.newJob(r, b.era, b.serial+int64(i))
+		w.link(j)
+		j.attempt, j.batch, b.jobs[i] = 1, b, j
 	}
 }
 
-func clone(r *kgo.Record) *kgo.Record {
-	c := *r
-	c.Key, c.Value, c.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), slices.Clone(r.Headers)
-	for i, h := range c.Headers {
-		c.Headers[i] = kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)}
+func (w *window) finishBatch(b *Batch) {
+	if w.loose == b {
+		w.loose = nil
+		w.records, w.jobs, w.bytes = w.records-len(b.Records), 0, w.bytes-b.bytes
+		return
 	}
-	return &c
+	for _, j := range b.jobs {
+		w.finish(j)
+	}
+}
+
+// putBack breaks a batch up, so that its jobs form others of at most limit
+// records. The oldest goes first.
+func (w *window) putBack(b *Batch, limit int) {
+	for _, j := range slices.Backward(b.jobs) {
+		j.batch, j.limit = nil, cmp.Or(limit, j.limit)
+		if !j.parked {
+			w.ready = append(w.ready, j)
+		}
+	}
 }

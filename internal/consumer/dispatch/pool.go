@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"math"
 	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // Config sets a pool's limits. The callbacks run under the pool's lock, so they
@@ -12,9 +15,19 @@ type Config struct {
 	Concurrency   int
 	WindowRecords int // of one queue
 	MemoryBytes   int // shared equally by the open queues
-	KeyOf         KeyFunc
+	Batch         BatchLimits
 
-	// OnRoom is called when a full queue has room again, or is closed.
+	// ByKey promises that KeyOf orders a record with others of its Kafka key or
+	// not at all.
+	KeyOf KeyFunc
+	ByKey bool
+
+	// Freed, if set, is asked about the next record of a key that has a backlog.
+	// If it agrees, the whole backlog may run in any order.
+	Freed func(*kgo.Record) bool
+
+	// OnRoom is called when a full queue has room again or is closed, and when
+	// the pool is no longer overfull.
 	OnRoom func()
 
 	// Limit, unless zero, is how many records are run in all. OnLimit is called
@@ -42,6 +55,11 @@ type Pool struct {
 	first, last *Queue // those that may have a record ready
 	quota       int64
 	counts      Counts
+	calls       int64 // runs begun
+	latestGood  int64 // the highest Task.Call that finished its task
+
+	paused  bool
+	permits int // runs that may begin although it is paused
 
 	wake    sync.Cond
 	running int  // runs in progress on open queues
@@ -49,7 +67,9 @@ type Pool struct {
 	waking  bool // a worker is on its way; it will wake the next if need be
 	closed  bool
 
-	bytes    int   // in all windows
+	bytes    int // in all windows
+	overfull bool
+	roomAt   int   // the bytes at which to look at overfull again
 	era      int64 // see window.copyOut
 	eraBytes int   // added in this era
 }
@@ -77,30 +97,119 @@ func (p *Pool) Counts() Counts {
 	return p.counts
 }
 
-// Overfull reports that fetching more would be of no use: the windows hold
-// twice their memory, as thousands of partitions with one large batch each can,
-// and records are already waiting for a worker.
+// Outcomes is what a pool knows of how its runs have ended.
+type Outcomes struct {
+	Handled    int64 // records
+	LatestGood int64 // the highest Task.Call that has finished its task
+}
+
+// Outcomes leaves out a run that has not returned yet.
+func (p *Pool) Outcomes() Outcomes {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return Outcomes{p.counts.Handled, p.latestGood}
+}
+
+// Troubled reports whether any record has failed and is not finished yet.
+func (p *Pool) Troubled() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for q := range p.queues {
+		for j := q.window.oldest; j != nil; j = j.newer {
+			if j.history != nil {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Pause stops runs from beginning, except by Permit and Task.Probe, or lets
+// them begin again.
+func (p *Pool) Pause(paused bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.paused, p.permits = paused, 0
+	for q := range p.queues {
+		q.checkDrained()
+	}
+	p.recruit()
+}
+
+// Permit lets one run begin in a paused pool, now or when there is one.
+// Permits do not add up.
+func (p *Pool) Permit() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.permits = max(p.permits, 1)
+	p.recruit()
+}
+
+// favour gives a queue the next turn, and a permit for it.
+func (p *Pool) favour(q *Queue) {
+	p.permits = min(p.permits+1, 2)
+	if !q.inLine || p.first == q {
+		return
+	}
+	before := p.first
+	for before.behind != q {
+		before = before.behind
+	}
+	if before.behind = q.behind; p.last == q {
+		p.last = before
+	}
+	p.first, q.behind = q, p.first
+}
+
+// Overfull reports that nothing more should be fetched. Each window takes a
+// chunk whole, so hundreds of them can pass the memory many times over while
+// each is only just full. The largest excess of one window is left out, or one
+// huge chunk that is stuck would stop every other partition.
 func (p *Pool) Overfull() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.bytes/2 > p.config.MemoryBytes && p.first != nil
+	excess := 0
+	if p.bytes >= p.config.MemoryBytes {
+		for q := range p.queues {
+			excess = max(excess, q.window.bytes-p.config.MemoryBytes/len(p.queues))
+		}
+	}
+	was := p.overfull
+	p.roomAt = p.config.MemoryBytes + excess
+	if p.overfull = p.bytes > p.roomAt; p.overfull && !was {
+		for q := range p.queues {
+			p.offer(q) // its batch need wait no longer
+		}
+		p.recruit()
+	}
+	return p.overfull
 }
 
+func (p *Pool) checkRoom() {
+	if p.overfull && p.bytes <= p.roomAt {
+		p.overfull = false
+		p.config.OnRoom()
+	}
+}
+
+// busy reports that no run may begin now.
+func (p *Pool) busy() bool { return p.running >= p.config.Concurrency || p.paused && p.permits == 0 }
+
 // offer puts a queue in line for a worker if it may have a record ready. While
-// no worker is free, its cursor is left where it is. A draining queue goes
+// no worker is free, its cursor is left where it is. A filling queue goes
 // first, since a deadline is running and its whole group waits.
 func (p *Pool) offer(q *Queue) {
 	if q.inLine || q.closed {
 		return
 	}
-	if busy := p.running >= p.config.Concurrency; (!busy || len(q.window.fetched) == 0) && !q.window.hasReady() {
+	if (!p.busy() || len(q.window.fetched) == 0) && !q.hasWork() {
 		return
 	}
 	q.inLine = true
 	switch {
 	case p.last == nil:
 		p.first, p.last = q, q
-	case q.window.draining:
+	case q.window.phase == filling:
 		p.first, q.behind = q, p.first
 	default:
 		p.last.behind, p.last = q, q
@@ -109,7 +218,7 @@ func (p *Pool) offer(q *Queue) {
 
 // recruit wakes one worker if there is work for it.
 func (p *Pool) recruit() {
-	if p.waking || p.first == nil || p.running >= p.config.Concurrency {
+	if p.waking || p.first == nil || p.busy() {
 		return
 	}
 	p.waking = true
@@ -138,13 +247,13 @@ func (p *Pool) work() {
 
 // next takes the first queue in line that has a record ready.
 func (p *Pool) next() *Queue {
-	for p.first != nil && p.running < p.config.Concurrency {
+	for p.first != nil && !p.busy() {
 		q := p.first
 		if p.first = q.behind; p.first == nil {
 			p.last = nil
 		}
 		q.behind, q.inLine = nil, false
-		if !q.closed && q.window.hasReady() {
+		if !q.closed && q.hasWork() {
 			return q
 		}
 	}
@@ -153,24 +262,40 @@ func (p *Pool) next() *Queue {
 
 // runOne releases the lock for the length of the run.
 func (p *Pool) runOne(q *Queue) {
-	j := q.window.start()
+	p.calls++
+	t := Task{Call: p.calls, queue: q}
+	var began time.Time
+	if p.config.Batch.Records == 0 {
+		t.job = q.window.start()
+		t.Record, t.Attempt = t.job.record, t.job.attempt
+	} else {
+		t.Batch, began = q.startBatch(), time.Now()
+		t.Record, t.Attempt = t.Batch.Records[0], t.Batch.Attempt(0)
+	}
+	if p.paused {
+		p.permits--
+	}
 	p.running++
 	q.running++
-	q.active++
+	q.active += t.Len()
 	p.offer(q)
 	p.recruit()
 
-	done := p.unlocked(q.run, Task{Record: j.record, Attempt: j.attempt, Key: j.key, Ordered: j.ordered, queue: q, job: j})
+	done := p.unlocked(q.run, t)
 
 	if q.closed {
 		return // Close has given this run's place to another
 	}
 	p.running--
 	q.running--
+	if t.Batch != nil {
+		q.endBatch(time.Since(began))
+	}
 	if done {
-		q.counts.Handled++
-		p.counts.Handled++
-		q.finish(j)
+		p.latestGood = max(p.latestGood, t.Call)
+		q.finish(&t, &q.counts.Handled, &p.counts.Handled)
+	} else {
+		p.offer(q) // a batch may have waited for this run to end
 	}
 }
 

@@ -41,8 +41,8 @@ func after(n int) { time.Sleep(time.Duration(n)*time.Second + time.Second/2) }
 func TestEveryWorkerIsUsedAndNoMore(t *testing.T) {
 	inPool(t, Config{Concurrency: 8}, func(t *testing.T, p testPool) {
 		a, b := p.open(takeASecond), p.open(takeASecond)
-		a.Add(batchAt(0, strings.Repeat("-", 100)))
-		b.Add(batchAt(0, strings.Repeat("-", 100)))
+		a.Add(chunkAt(0, strings.Repeat("-", 100)))
+		b.Add(chunkAt(0, strings.Repeat("-", 100)))
 		after(10)
 		if got := p.Counts().Handled; got != 80 || b.State().Handled < 32 {
 			t.Errorf("handled %d, %d of them in the second queue; want 80, shared fairly", got, b.State().Handled)
@@ -53,7 +53,7 @@ func TestEveryWorkerIsUsedAndNoMore(t *testing.T) {
 func TestAHotKeyNeverWaitsForItsTurn(t *testing.T) {
 	inPool(t, Config{Concurrency: 3}, func(t *testing.T, p testPool) {
 		q := p.open(takeASecond)
-		q.Add(batchAt(0, strings.Repeat("h-", 100)))
+		q.Add(chunkAt(0, strings.Repeat("h-", 100)))
 		after(100)
 		if got := q.State().Frontier.Offset; got != 200 {
 			t.Errorf("frontier is %d after the hot key's 100 seconds, want 200", got)
@@ -64,7 +64,7 @@ func TestAHotKeyNeverWaitsForItsTurn(t *testing.T) {
 func TestOneWorkerGoesInOffsetOrder(t *testing.T) {
 	inPool(t, Config{Concurrency: 1}, func(t *testing.T, p testPool) {
 		var offsets []int64
-		p.open(func(t Task) { offsets = append(offsets, t.Record.Offset) }).Add(batchAt(0, "aab-abba--ca"))
+		p.open(func(t Task) { offsets = append(offsets, t.Record.Offset) }).Add(chunkAt(0, "aab-abba--ca"))
 		synctest.Wait()
 		if len(offsets) != 12 || !slices.IsSorted(offsets) {
 			t.Errorf("ran %v", offsets)
@@ -76,7 +76,7 @@ func TestAFullWindowHasRoomAtHalf(t *testing.T) {
 	var rooms atomic.Int32
 	inPool(t, Config{Concurrency: 1, WindowRecords: 10, OnRoom: func() { rooms.Add(1) }}, func(t *testing.T, p testPool) {
 		q := p.open(takeASecond)
-		if q.Add(batchAt(0, "aaaaaaaaa")) || !q.Add(batchAt(9, "a")) {
+		if q.Add(chunkAt(0, "aaaaaaaaa")) || !q.Add(chunkAt(9, "a")) {
 			t.Fatal("want the tenth record to fill the window")
 		}
 		after(5)
@@ -90,12 +90,12 @@ func TestAFullWindowHasRoomAtHalf(t *testing.T) {
 	})
 }
 
-func TestDrainFillsTheHoles(t *testing.T) {
+func TestFillLeavesNoHoles(t *testing.T) {
 	inPool(t, Config{Concurrency: 2}, func(t *testing.T, p testPool) {
 		q := p.open(takeASecond)
-		q.Add(batchAt(0, "aaabacd"))
+		q.Add(chunkAt(0, "aaabacd"))
 		after(0)
-		<-q.Drain()
+		<-q.Fill()
 		if s := q.State(); s.Frontier.Offset != 4 || s.Handled != 4 {
 			t.Errorf("got %+v, want exactly the records up to b", s)
 		}
@@ -107,7 +107,7 @@ func TestNothingStartsBeyondAnAbandonedRecord(t *testing.T) {
 		tasks := make(chan Task, 10)
 		q := p.Open(func(t Task) bool { tasks <- t; return t.Attempt > 1 })
 		defer q.Close()
-		q.Add(batchAt(0, "abc"))
+		q.Add(chunkAt(0, "abc"))
 		a, b, c := <-tasks, <-tasks, <-tasks
 		b.Abandon()
 		c.Retry()
@@ -119,15 +119,15 @@ func TestNothingStartsBeyondAnAbandonedRecord(t *testing.T) {
 	})
 }
 
-func TestADrainingQueueGoesFirst(t *testing.T) {
+func TestAFillingQueueGoesFirst(t *testing.T) {
 	inPool(t, Config{Concurrency: 2}, func(t *testing.T, p testPool) {
 		q := p.open(takeASecond)
-		q.Add(batchAt(0, strings.Repeat("a", 10)+"b"))
+		q.Add(chunkAt(0, strings.Repeat("a", 10)+"b"))
 		after(0)
 		for range 9 {
-			p.open(takeASecond).Add(batchAt(0, strings.Repeat("-", 100)))
+			p.open(takeASecond).Add(chunkAt(0, strings.Repeat("-", 100)))
 		}
-		q.Drain()
+		q.Fill()
 		after(15)
 		if got := q.State().Frontier.Offset; got != 11 {
 			t.Errorf("frontier is %d, want 11", got)
@@ -139,9 +139,9 @@ func TestAClosedQueueGivesBackItsWorkersAndItsShareOfTheLimit(t *testing.T) {
 	var reached atomic.Bool
 	inPool(t, Config{Concurrency: 1, Limit: 3, OnLimit: func() { reached.Store(true) }}, func(t *testing.T, p testPool) {
 		old, current := p.open(func(Task) { after(60) }), p.open(takeASecond)
-		old.Add(batchAt(0, "aaaa"))
+		old.Add(chunkAt(0, "aaaa"))
 		after(0)
-		current.Add(batchAt(0, "abcde"))
+		current.Add(chunkAt(0, "abcde"))
 		old.Close()
 		after(3)
 		if !reached.Load() {

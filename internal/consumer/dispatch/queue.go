@@ -1,7 +1,5 @@
 package dispatch
 
-import "github.com/twmb/franz-go/pkg/kgo"
-
 // Queue is one assignment of one partition. A partition that is assigned again
 // gets a new queue, so a late result can only reach a closed one.
 type Queue struct {
@@ -11,10 +9,13 @@ type Queue struct {
 	counts Counts
 
 	running int // runs in progress
-	active  int // tasks that are running or that a run has kept
+	active  int // records that are running or that a run has kept
+	resting int // of those, the ones that wait for a retry
 	full    bool
 	closed  bool
-	drained chan struct{} // set from Drain until nothing is active
+	drained chan struct{} // set from Drain until there is nothing to wait for
+
+	pace batchPace
 
 	inLine bool
 	behind *Queue
@@ -36,12 +37,21 @@ func (p *Pool) Open(run func(Task) bool) *Queue {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	q := &Queue{pool: p, run: run, window: newWindow(p.config.KeyOf, &p.quota)}
+	q.window.freed = p.config.Freed
 	p.queues[q] = struct{}{}
 	return q
 }
 
-// Add appends a batch, and reports whether the window is now full.
-func (q *Queue) Add(b Batch) (full bool) {
+// Inherit leaves out, from the chunks that follow, what an earlier owner had
+// finished. The queue must be at the position that was committed with it.
+func (q *Queue) Inherit(f Finished) {
+	q.pool.mu.Lock()
+	defer q.pool.mu.Unlock()
+	q.window.heritage = inherit(f)
+}
+
+// Add appends a chunk, and reports whether the window is now full.
+func (q *Queue) Add(b Chunk) (full bool) {
 	p := q.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -49,8 +59,7 @@ func (q *Queue) Add(b Batch) (full bool) {
 		return false
 	}
 	b.era = p.era
-	q.window.add(b)
-	p.bytes += b.bytes
+	p.bytes += q.window.add(b)
 	p.age(b.bytes)
 	q.full = q.full || q.holds(1)
 	p.offer(q)
@@ -72,12 +81,36 @@ func (q *Queue) State() State {
 	return State{Counts: q.counts, Frontier: w.frontier(), End: w.end.Offset, Records: w.records, Bytes: w.bytes, Active: q.active, Full: q.full}
 }
 
-// Drain stops new records from starting, except those before one that already
-// has. The channel is closed when nothing more can finish.
+// Progress returns what a commit may say, as of one moment.
+func (q *Queue) Progress() (frontier Mark, beyond Finished) {
+	q.pool.mu.Lock()
+	defer q.pool.mu.Unlock()
+	return q.window.frontier(), q.window.finished(q.pool.config.ByKey)
+}
+
+// Drain stops records from starting. The channel is closed when the runs in
+// progress have ended, and no record is on its way to the dead-letter topic.
 func (q *Queue) Drain() <-chan struct{} {
 	q.pool.mu.Lock()
 	defer q.pool.mu.Unlock()
-	q.window.drain()
+	if q.window.phase == flowing {
+		q.window.slowTo(stopping)
+	}
+	return q.awaitDrained()
+}
+
+// Fill is Drain, but runs the records that lie before one that has started. If
+// they all finish, the frontier alone says what is finished.
+func (q *Queue) Fill() <-chan struct{} {
+	q.pool.mu.Lock()
+	defer q.pool.mu.Unlock()
+	q.window.slowTo(filling)
+	q.pool.offer(q)
+	q.pool.recruit()
+	return q.awaitDrained()
+}
+
+func (q *Queue) awaitDrained() <-chan struct{} {
 	if q.drained == nil {
 		q.drained = make(chan struct{})
 	}
@@ -87,10 +120,25 @@ func (q *Queue) Drain() <-chan struct{} {
 }
 
 func (q *Queue) checkDrained() {
-	if q.drained != nil && (q.closed || q.active == 0 && !q.window.hasReady()) {
+	if q.drained == nil {
+		return
+	}
+	quiet := q.active == q.resting
+	if q.window.phase == filling && !q.pool.paused {
+		quiet = q.active == 0 && !q.hasWork()
+	}
+	if quiet || q.closed {
 		close(q.drained)
 		q.drained = nil
 	}
+}
+
+// hasWork moves the cursor until something can start, and reports whether it can.
+func (q *Queue) hasWork() bool {
+	if q.pool.config.Batch.Records > 0 {
+		return q.hasBatch()
+	}
+	return q.window.hasReady()
 }
 
 // Close fixes the frontier where it is. Results of runs in progress are
@@ -108,6 +156,8 @@ func (q *Queue) Close() {
 	p.bytes -= q.window.bytes
 	q.checkDrained()
 	q.makeRoom()
+	q.pace.stop()
+	p.checkRoom()
 
 	starved := p.quota == 0
 	p.quota += int64(q.window.jobs)
@@ -126,85 +176,34 @@ func (q *Queue) makeRoom() {
 	}
 }
 
-func (q *Queue) finish(j *job) {
-	p := q.pool
-	p.bytes -= j.bytes
-	lastOfKey := j.successor == nil
-	q.window.finish(j)
+// finish counts a task's records in one of the two totals.
+func (q *Queue) finish(t *Task, inQueue, inPool *int64) {
+	p, w, n := q.pool, &q.window, t.Len()
+	*inQueue += int64(n)
+	*inPool += int64(n)
+	p.bytes -= w.bytes
+	lastOfKey := t.Batch == nil && t.job.successor == nil
+	if t.Batch == nil {
+		w.finish(t.job)
+	} else {
+		w.finishBatch(t.Batch)
+		lastOfKey = len(w.ready) == 0 && len(w.fetched) == 0
+	}
+	p.bytes += w.bytes
 	// Waiting for half the window would make the keys that have run out of
 	// records wait for a slow key's backlog.
-	if q.full && (!q.holds(2) || lastOfKey && !q.holds(1) && !q.window.hasReady()) {
+	if q.full && (!q.holds(2) || lastOfKey && !q.holds(1) && !q.hasWork()) {
 		q.makeRoom()
 	}
+	p.checkRoom()
 	if p.counts.Handled+p.counts.DeadLettered == p.config.Limit {
 		p.config.OnLimit()
 	}
-	q.deactivate()
+	q.deactivate(n)
 }
 
-func (q *Queue) deactivate() {
-	q.active--
+func (q *Queue) deactivate(records int) {
+	q.active -= records
 	q.pool.offer(q)
 	q.checkDrained()
-}
-
-// Task is one attempt at one record.
-type Task struct {
-	Record  *kgo.Record
-	Attempt int // from 1
-	Key     uint64
-	Ordered bool
-
-	queue *Queue
-	job   *job
-}
-
-// Detached returns a kept task whose record no longer keeps its whole fetch
-// alive, however long the task is kept.
-func (t Task) Detached() Task {
-	t.settle(func(*Queue) {
-		if t.job.era != copied {
-			t.job.record, t.job.era = clone(t.job.record), copied
-		}
-		t.Record = t.job.record
-	})
-	return t
-}
-
-// Retry runs a kept task again, before any later record of its key.
-func (t Task) Retry() {
-	t.settle(func(q *Queue) {
-		q.counts.Retried++
-		q.pool.counts.Retried++
-		q.window.retry(t.job)
-		q.deactivate()
-	})
-}
-
-// DeadLettered counts a kept task as finished.
-func (t Task) DeadLettered() {
-	t.settle(func(q *Queue) {
-		q.counts.DeadLettered++
-		q.pool.counts.DeadLettered++
-		q.finish(t.job)
-	})
-}
-
-// Abandon leaves a kept task unfinished for good: the frontier never passes it
-// and no later record starts, but Drain does not wait for it.
-func (t Task) Abandon() {
-	t.settle(func(q *Queue) {
-		q.window.abandon(t.job)
-		q.deactivate()
-	})
-}
-
-func (t Task) settle(change func(*Queue)) {
-	p := t.queue.pool
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !t.queue.closed {
-		change(t.queue)
-		p.recruit()
-	}
 }

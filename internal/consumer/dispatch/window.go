@@ -1,17 +1,8 @@
-// Package dispatch runs a partition's records concurrently, keeps each key's
-// records in order, and knows which offset is safe to commit.
-//
-// A cursor moves through the fetched records in offset order. A record whose
-// key is free becomes ready; one whose key is busy is parked behind that key's
-// last record. With A1 running and A2 B1 C1 fetched, A2 is parked, B1 and C1
-// run, and A2 becomes ready when A1 finishes. The frontier is A1 until then.
-//
-// Only unfinished records are kept. A ring from the frontier to the newest
-// record would be simpler, but one slow record would fill it with finished
-// ones and so hold up every other key.
 package dispatch
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -32,18 +23,33 @@ type job struct {
 	successor    *job // the next job with this key
 	key          uint64
 	ordered      bool
+	parked       bool  // it is some job's successor
 	serial       int64 // counts arrivals; offsets can go back, see window.add
 	era          int64 // see window.copyOut
 	bytes        int
 	attempt      int
+	history      *History // nil until it has failed
+
+	batch *Batch // the one that has taken it
+	limit int    // the size of the batches that it may join after a failure, or zero
 }
 
-// window holds one partition's unfinished records. It has no lock and no clock.
+// phase says which records of a window may start.
+type phase uint8
+
+const (
+	flowing  phase = iota // all
+	filling               // those before one that already has, so that no holes are left
+	stopping              // none
+)
+
+// window holds one partition's unfinished records.
 type window struct {
 	keyOf KeyFunc
-	quota *int64 // records that cursors may still pass; shared between windows
+	freed func(*kgo.Record) bool // may be nil; see Config.Freed
+	quota *int64                 // records that cursors may still pass; shared between windows
 
-	fetched []Batch // ahead of the cursor; none is empty
+	fetched []Chunk // ahead of the cursor; none is empty
 	end     Mark    // just past everything added
 
 	oldest, newest *job
@@ -55,7 +61,15 @@ type window struct {
 
 	added, passed int64 // serials given out, and passed by the cursor
 	started       int64 // one more than the highest serial ever started
-	draining      bool
+	phase         phase
+	complete      bool // nothing more will be added
+
+	loose   *Batch // running without jobs; the window then has none
+	forming *Batch // taken and not started
+
+	top      int64  // just past the highest offset that is known to be finished
+	epochs   []Mark // where each leader epoch begins among the records added
+	heritage heritage
 
 	rewound       Mark  // caps the frontier...
 	rewoundSerial int64 // ...while any record before this serial is unfinished
@@ -67,58 +81,84 @@ func newWindow(keyOf KeyFunc, quota *int64) window {
 	return window{keyOf: keyOf, quota: quota, end: NoMark, lastOfKey: map[uint64]*job{}}
 }
 
-// add appends a batch. Its offsets are below earlier ones if the log was cut
-// back, and the frontier must then pass neither the old records nor the new.
-func (w *window) add(b Batch) {
+// add appends a chunk, and returns the bytes that it kept. Its offsets are below
+// earlier ones if the log was cut back, and the frontier must then pass neither
+// the old records nor the new.
+func (w *window) add(b Chunk) (bytes int) {
 	if first := b.first(); first.Offset < w.end.Offset {
 		if w.oldestSerial() >= w.rewoundSerial || first.Offset < w.rewound.Offset {
 			w.rewound = first
 		}
 		w.rewoundSerial = w.added
+		w.top, w.epochs, w.heritage = 0, nil, heritage{} // they describe the log as it was
 	}
-	w.end = b.End
+	w.end, w.complete = b.End, b.Last
+	for _, first := range b.epochs {
+		if n := len(w.epochs); n == 0 || w.epochs[n-1].Epoch != first.Epoch {
+			w.epochs = append(w.epochs, first)
+		}
+	}
+	if b.first().Offset < w.heritage.End {
+		b.drop(w.wasFinished)
+	}
 	if len(b.records) == 0 {
-		return
+		return 0
 	}
 	w.fetched = append(w.fetched, b)
 	w.added += int64(len(b.records))
 	w.records += len(b.records)
 	w.bytes += b.bytes
+	return b.bytes
 }
 
 // hasReady moves the cursor until a job can start, and reports whether one can.
 func (w *window) hasReady() bool {
-	if w.draining {
+	switch w.phase {
+	case stopping:
+		return false
+	case filling:
 		for len(w.ready) > 0 && w.ready[len(w.ready)-1].serial >= w.started {
 			w.ready = w.ready[:len(w.ready)-1]
 		}
-		return len(w.ready) > 0
-	}
-	for len(w.ready) == 0 && len(w.fetched) > 0 && *w.quota > 0 {
-		w.schedule(w.pass())
+	case flowing:
+		for len(w.ready) == 0 && w.canPass() {
+			if j := w.pass(); w.link(j) == nil {
+				w.ready = append(w.ready, j)
+			}
+		}
 	}
 	return len(w.ready) > 0
 }
 
+func (w *window) canPass() bool { return len(w.fetched) > 0 && *w.quota > 0 }
+
 // pass turns the record at the cursor into a job.
 func (w *window) pass() *job {
+	j := w.newJob(w.fetched[0].records[0], w.fetched[0].era, w.passed)
+	w.advance(1)
+	return j
+}
+
+// advance moves the cursor over the first n records of the first chunk.
+func (w *window) advance(n int) {
+	b := &w.fetched[0]
+	clear(b.records[:n])
+	if b.records = b.records[n:]; len(b.records) == 0 {
+		*b = Chunk{}
+		w.fetched = w.fetched[1:]
+	}
+	w.passed += int64(n)
+	w.jobs += n
+	*w.quota -= int64(n)
+}
+
+func (w *window) newJob(record *kgo.Record, era, serial int64) *job {
 	j := w.spare
 	if j == nil {
 		j = new(job)
 	}
 	w.spare, j.successor = j.successor, nil
-
-	b := &w.fetched[0]
-	j.record, j.era, j.serial, j.attempt = b.records[0], b.era, w.passed, 0
-	j.bytes = footprint(j.record)
-	b.records[0] = nil
-	if b.records = b.records[1:]; len(b.records) == 0 {
-		*b = Batch{}
-		w.fetched = w.fetched[1:]
-	}
-	w.passed++
-	w.jobs++
-	*w.quota--
+	j.record, j.era, j.serial, j.attempt, j.bytes = record, era, serial, 0, footprint(record)
 
 	if j.older = w.newest; j.older == nil {
 		w.oldest = j
@@ -129,16 +169,15 @@ func (w *window) pass() *job {
 	return j
 }
 
-func (w *window) schedule(j *job) {
+// link parks a job behind the last one of its key, which it returns, if any.
+func (w *window) link(j *job) (last *job) {
 	if j.key, j.ordered = w.keyOf(j.record); j.ordered {
-		last := w.lastOfKey[j.key]
-		w.lastOfKey[j.key] = j
-		if last != nil {
-			last.successor = j
-			return
+		if last = w.lastOfKey[j.key]; last != nil {
+			last.successor, j.parked = j, true
 		}
+		w.lastOfKey[j.key] = j
 	}
-	w.ready = append(w.ready, j)
+	return last
 }
 
 // start takes the next job. hasReady must have just returned true.
@@ -154,10 +193,20 @@ func (w *window) start() *job {
 func (w *window) retry(j *job) { w.ready = append(w.ready, j) }
 
 func (w *window) finish(j *job) {
-	if j.successor != nil {
-		w.ready = append(w.ready, j.successor)
-	} else if j.ordered {
-		delete(w.lastOfKey, j.key)
+	switch next := j.successor; {
+	case next == nil:
+		if j.ordered {
+			delete(w.lastOfKey, j.key)
+		}
+	case next.batch != nil: // it finishes with this one
+	case w.freed != nil && w.freed(next.record):
+		w.unlink(next)
+	default:
+		next.parked = false
+		w.ready = append(w.ready, next)
+	}
+	if j.serial >= w.rewoundSerial {
+		w.top = max(w.top, j.record.Offset+1)
 	}
 	if j.older == nil {
 		w.oldest = j.newer
@@ -172,25 +221,52 @@ func (w *window) finish(j *job) {
 	w.records--
 	w.jobs--
 	w.bytes -= j.bytes
-	j.record, j.older, j.newer = nil, nil, nil
-	j.successor, w.spare = w.spare, j
+	*j = job{successor: w.spare}
+	w.spare = j
 }
 
-// drain lets only those records start that lie before one that already has.
-// Once they finish there are no holes, so the next owner repeats nothing.
-func (w *window) drain() { w.draining = true }
+// unlink makes a key's whole backlog ready, with its oldest job on top.
+func (w *window) unlink(first *job) {
+	delete(w.lastOfKey, first.key)
+	from := len(w.ready)
+	for j := first; j != nil; {
+		w.ready = append(w.ready, j)
+		next := j.successor
+		j.successor, j.ordered, j.parked = nil, false, false
+		j = next
+	}
+	slices.Reverse(w.ready[from:])
+}
 
-// abandon drains up to j. Later records would only have to be repeated.
+// slowTo ends the flowing phase for good.
+func (w *window) slowTo(p phase) {
+	if w.phase = p; w.forming != nil {
+		w.putBack(w.forming, 0)
+		w.forming = nil
+	}
+}
+
+// abandon fills up to j, so that the commit comes to stand at it.
 func (w *window) abandon(j *job) {
-	w.draining, w.started = true, min(w.started, j.serial)
+	w.started = min(w.started, j.serial)
+	w.slowTo(filling)
+}
+
+// cursor is the position before which every unfinished record has a job.
+func (w *window) cursor() Mark {
+	switch {
+	case w.loose != nil:
+		return markAt(w.loose.Records[0])
+	case len(w.fetched) > 0:
+		return w.fetched[0].first()
+	}
+	return w.end
 }
 
 func (w *window) frontier() Mark {
-	mark := w.end
+	mark := w.cursor()
 	if w.oldest != nil {
 		mark = markAt(w.oldest.record)
-	} else if len(w.fetched) > 0 {
-		mark = w.fetched[0].first()
 	}
 	if w.oldestSerial() < w.rewoundSerial && w.rewound.Offset < mark.Offset {
 		return w.rewound
@@ -199,8 +275,11 @@ func (w *window) frontier() Mark {
 }
 
 func (w *window) oldestSerial() int64 {
-	if w.oldest != nil {
+	switch {
+	case w.oldest != nil:
 		return w.oldest.serial
+	case w.loose != nil:
+		return w.loose.serial
 	}
 	return w.passed
 }

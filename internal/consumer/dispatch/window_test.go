@@ -16,8 +16,8 @@ func byFirstByte(r *kgo.Record) (uint64, bool) {
 	return uint64(r.Key[0]), true
 }
 
-// batchAt makes one record for each letter, which is its key; '-' means none.
-func batchAt(offset int64, keys string) Batch {
+// chunkAt makes one record for each letter, which is its key; '-' means none.
+func chunkAt(offset int64, keys string) Chunk {
 	records := make([]*kgo.Record, len(keys))
 	for i := range keys {
 		records[i] = &kgo.Record{Offset: offset + int64(i)}
@@ -25,7 +25,7 @@ func batchAt(offset int64, keys string) Batch {
 			records[i].Key = []byte{keys[i]}
 		}
 	}
-	return NewBatch(records)
+	return NewChunk(records)
 }
 
 type modelRecord struct {
@@ -101,10 +101,10 @@ func TestWindowAgreesWithANaiveModel(t *testing.T) {
 				keys := rapid.StringMatching(`[abc-]{0,6}`).Draw(t, "keys")
 				m.end = first + int64(len(keys))
 				if keys == "" {
-					w.add(Batch{End: Mark{Offset: first}})
+					w.add(Chunk{End: Mark{Offset: first}})
 					return
 				}
-				w.add(batchAt(first, keys))
+				w.add(chunkAt(first, keys))
 				for i := range keys {
 					m.records = append(m.records, &modelRecord{offset: first + int64(i), key: keys[i]})
 				}
@@ -116,7 +116,7 @@ func TestWindowAgreesWithANaiveModel(t *testing.T) {
 			"copy":        func(*rapid.T) { w.copyOut(1) },
 			"drain": func(t *rapid.T) {
 				if rapid.IntRange(0, 9).Draw(t, "chance") == 9 {
-					w.drain()
+					w.slowTo(filling)
 					m.draining = true
 				}
 			},
@@ -136,8 +136,8 @@ func TestWindowAgreesWithANaiveModel(t *testing.T) {
 func TestFrontierPassesNeitherSideOfACutLog(t *testing.T) {
 	quota := int64(math.MaxInt64)
 	w := newWindow(byFirstByte, &quota)
-	w.add(batchAt(10, "a"))
-	w.add(batchAt(5, "bc"))
+	w.add(chunkAt(10, "a"))
+	w.add(chunkAt(5, "bc"))
 	var jobs []*job
 	for w.hasReady() {
 		jobs = append(jobs, w.start())
@@ -159,10 +159,10 @@ func TestOldRecordsLetGoOfTheirFetch(t *testing.T) {
 	defer busy.Close()
 
 	response := []byte("kv")
-	slow.Add(NewBatch([]*kgo.Record{{Key: response[:1], Value: response[:0], Headers: []kgo.RecordHeader{{Key: "nil"}, {Value: response[1:]}}}}))
+	slow.Add(NewChunk([]*kgo.Record{{Key: response[:1], Value: response[:0], Headers: []kgo.RecordHeader{{Key: "nil"}, {Value: response[1:]}}}}))
 	first := <-tasks
 	for i := range int64(2) {
-		busy.Add(NewBatch([]*kgo.Record{{Offset: i, Value: make([]byte, 1<<19)}}))
+		busy.Add(NewChunk([]*kgo.Record{{Offset: i, Value: make([]byte, 1<<19)}}))
 	}
 	clear(response)
 	first.Retry()
