@@ -31,6 +31,9 @@ type Decoder struct {
 func (d *Decoder) Decode(line []byte) (evenkeel.Message, error) {
 	d.reset(line)
 	m := evenkeel.Message{Partition: -1, Offset: -1}
+	if d.peek() == '[' {
+		return m, errors.New("it is an array: put each record on a line of its own, as jq -c '.[]' does")
+	}
 	seen, err := d.object(members, func(name string) error { return d.member(name, &m) })
 	switch {
 	case err != nil:
@@ -143,13 +146,14 @@ func (d *Decoder) bytes() ([]byte, error) {
 }
 
 // integer reads a whole number from -1 up, which is how Kafka spells "none".
+// Programs that hold numbers as floats add ".0".
 func (d *Decoder) integer(bits int) (int64, error) {
 	d.peek()
-	length := bytes.IndexAny(d.rest, ",}] \t\r")
+	length := bytes.IndexAny(d.rest, ",}] \t\r\n")
 	if length < 0 {
 		return 0, errCutShort
 	}
-	n, err := strconv.ParseInt(string(d.rest[:length]), 10, bits)
+	n, err := strconv.ParseInt(string(bytes.TrimSuffix(d.rest[:length], []byte(".0"))), 10, bits)
 	if err != nil || n < -1 {
 		return 0, d.unexpected("a whole number")
 	}

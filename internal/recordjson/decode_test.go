@@ -35,8 +35,8 @@ func TestDecodeIsTheInverseOfAppend(t *testing.T) {
 }
 
 func TestDecodeReadsWhatOtherProgramsWrite(t *testing.T) {
-	got, err := new(Decoder).Decode([]byte(` { "value" : "\/\b\f\r\u00E9\ud83d\ude00" , "headers":null, "\u006bey": {"base64": ""} } `))
-	want := evenkeel.Message{Partition: -1, Offset: -1, Key: []byte{}, Value: []byte("/\b\f\ré😀")}
+	got, err := new(Decoder).Decode([]byte(` { "value" : "\/\b\f\r\u00E9\ud83d\ude00" , "headers":null, "partition":2.0, "\u006bey": {"base64": ""} } `))
+	want := evenkeel.Message{Partition: 2, Offset: -1, Key: []byte{}, Value: []byte("/\b\f\ré😀")}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %#v, %v", got, err)
 	}
@@ -56,7 +56,7 @@ func TestDecodeRefusesWhatItWouldHaveToGuess(t *testing.T) {
 		"{\"value\":\"\xe9\"}":                   "not UTF-8",
 		`{"value":"a"}{"value":"b"}`:             "the end of the line",
 		`{"value":"a",}`:                         "want a string",
-		`[{"value":"a"}]`:                        `want "{"`,
+		`[{"value":"a"}]`:                        "is an array",
 		`{`:                                      "jq -c",
 		`{"value":{"base64":"QQ`:                 "jq -c",
 		`{"value":"a","timestamp":1.5}`:          "whole number",

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/route"
 )
 
 // letterHeader holds a dead letter's version, and begins the names of its other
@@ -58,10 +59,12 @@ func parseLetter(m evenkeel.Message) (Letter, error) {
 		Key: m.Key, Value: m.Value,
 	}
 	for _, h := range m.Headers {
-		if h.Key == letterHeader+"-moved" {
-			h.Key = evenkeel.MovedHeader
-		}
-		if h.Key != letterHeader && !strings.HasPrefix(h.Key, letterHeader+"-") {
+		switch {
+		case h.Key == letterHeader+"-moved":
+			l.Original.Headers = append(l.Original.Headers,
+				evenkeel.Header{Key: route.MovedHeader, Value: h.Value},
+				evenkeel.Header{Key: route.MovedForHeader, Value: route.AppendMovedFor(nil, l.Original.Topic, m.Key)})
+		case h.Key != letterHeader && h.Key != route.MovedForHeader && !strings.HasPrefix(h.Key, letterHeader+"-"):
 			l.Original.Headers = append(l.Original.Headers, h)
 		}
 	}

@@ -281,7 +281,7 @@ func TestConsumeSaysWhyItCannotRead(t *testing.T) {
 		"--dead-letter dead":           "needs --exec",
 		"--exec true --dead-letter in": "being read",
 		"--concurrency 0":              "must be 1 to",
-		"-o 5":                         "beginning or end",
+		"-o soon":                      "beginning or end",
 		"-X session.timeout.ms=soon":   "session.timeout.ms: want",
 	} {
 		f.consume(strings.Fields(args)...).WantStatus(2).WantStderr(want)

@@ -23,8 +23,13 @@ import (
 
 const (
 	statusBadRecord     = 65 // EX_DATAERR of sysexits.h
+	statusUnavailable   = 69 // EX_UNAVAILABLE
+	statusTryLater      = 75 // EX_TEMPFAIL
 	statusNotExecutable = 126
 	statusNotFound      = 127
+
+	// tryLaterWait is how long a record waits after statusTryLater.
+	tryLaterWait = time.Second
 
 	// maxEnvKeyBytes keeps the key's base64 under Linux's 128 KiB for one variable.
 	maxEnvKeyBytes = 64 << 10
@@ -37,8 +42,11 @@ const (
 // would let a typing mistake send a whole topic to the dead-letter topic.
 var errCannotRun = errors.New("cannot run the command")
 
-// sometimesUnset must not be inherited, as when one consume runs another.
-var sometimesUnset = []string{"EVENKEEL_KEY", "EVENKEEL_KEY_BASE64", "EVENKEEL_TOMBSTONE"}
+// ourVariables must not be inherited, as when one consume runs another.
+var ourVariables = []string{
+	"EVENKEEL_KEY", "EVENKEEL_KEY_BASE64", "EVENKEEL_TOMBSTONE", "EVENKEEL_RECORDS",
+	"EVENKEEL_TOPIC", "EVENKEEL_PARTITION", "EVENKEEL_OFFSET", "EVENKEEL_TIME", "EVENKEEL_ATTEMPT",
+}
 
 // recordCommand runs --exec. No part of a record gets into the command's text.
 type recordCommand struct {
@@ -52,7 +60,7 @@ type recordCommand struct {
 func newRecordCommand(text string, json bool, timeout time.Duration, out *intake.Output, stderr io.Writer) *recordCommand {
 	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return slices.Contains(sometimesUnset, name)
+		return slices.Contains(ourVariables, name)
 	})
 	return &recordCommand{
 		text: text, json: json, timeout: timeout, env: env,
@@ -65,10 +73,23 @@ func (c *recordCommand) run(ctx context.Context, m evenkeel.Message) error {
 	if len(m.Key) > maxEnvKeyBytes {
 		return evenkeel.Permanent(fmt.Errorf("the key has %d bytes, and --exec can pass at most %d", len(m.Key), maxEnvKeyBytes))
 	}
-	input, stdout, stderr := m.Value, c.stdout, c.stderr
 	if c.json {
-		input = recordjson.Append(nil, m)
+		return c.execute(ctx, recordjson.Append(nil, m), recordEnv(m))
 	}
+	return c.execute(ctx, m.Value, recordEnv(m))
+}
+
+// runBatch gives the command a line of JSON for each record.
+func (c *recordCommand) runBatch(ctx context.Context, batch []evenkeel.Message) error {
+	var lines []byte
+	for _, m := range batch {
+		lines = recordjson.Append(lines, m)
+	}
+	return c.execute(ctx, lines, []string{"EVENKEEL_RECORDS=" + strconv.Itoa(len(batch))})
+}
+
+func (c *recordCommand) execute(ctx context.Context, input []byte, env []string) error {
+	stdout, stderr := c.stdout, c.stderr
 	// Through a pipe, our death would hand the command part of a value as the whole.
 	stdin, discard, err := scratchFile()
 	if err == nil {
@@ -79,7 +100,7 @@ func (c *recordCommand) run(ctx context.Context, m evenkeel.Message) error {
 		return evenkeel.Fatal(fmt.Errorf("%w: %w", errCannotRun, err))
 	}
 	cmd := exec.Command("sh", "-c", c.text)
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = slices.Concat(c.env, recordEnv(m)), stdin, &stdout, &stderr
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = slices.Concat(c.env, env), stdin, &stdout, &stderr
 	clock := &commandClock{left: c.timeout}
 	stdout.clock, stderr.clock = clock, clock
 	kill := isolate(cmd)
@@ -95,6 +116,10 @@ func (c *recordCommand) run(ctx context.Context, m evenkeel.Message) error {
 	switch cmd.ProcessState.ExitCode() {
 	case statusBadRecord:
 		return evenkeel.Permanent(err)
+	case statusUnavailable:
+		return evenkeel.Unavailable(err)
+	case statusTryLater:
+		return evenkeel.RetryAfter(err, tryLaterWait)
 	case statusNotExecutable, statusNotFound:
 		return evenkeel.Fatal(fmt.Errorf("%w: %w", errCannotRun, err))
 	}

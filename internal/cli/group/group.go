@@ -64,11 +64,9 @@ that time, or to its end if it has none.`,
 	set.FuncP("partition", "p", "move it only in these `partitions`; may be repeated", intake.PartitionsFlag(&c.partitions))
 	set.Func("to", "`where` to go: beginning, end or a time", c.setDestination)
 	set.Func("to-offset", "go to this `offset`; needs -t and -p", func(text string) error {
-		offset, err := strconv.ParseUint(text, 10, 63)
-		if c.to.Offset = new(int64(offset)); err != nil {
-			return errors.New("want an offset from 0 up")
-		}
-		return nil
+		offset, err := intake.ParseOffset(text)
+		c.to.Offset = &offset
+		return err
 	})
 	set.BoolVar(&c.yes, "yes", false, "move the group; without it, nothing changes")
 	set.BoolVar(&c.json, "json", false, "print the result as JSON")

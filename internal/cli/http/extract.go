@@ -64,6 +64,8 @@ a stand-in whose "rule" is refused. Extraction goes on, and ends with status 1.`
 
 func (c *extractCommand) config(cmd *cobra.Command) (config evenkeel.ConsumerConfig, err error) {
 	switch given := cmd.Flags().Changed; {
+	case c.topic == "":
+		return config, term.Usagef("give the topic to read with -t")
 	case c.samples < 1:
 		return config, term.Usagef("--samples is %d, must be at least 1", c.samples)
 	case given("to") && (c.to == "" || c.to == c.topic):
@@ -71,11 +73,10 @@ func (c *extractCommand) config(cmd *cobra.Command) (config evenkeel.ConsumerCon
 	case given("to-spread") && (c.to == "" || c.toSpread == route.SpreadReleased):
 		return config, term.Usagef("--to-spread goes with --to, and is none, hot or all")
 	}
-	topics := []string{c.topic}
-	if problems := c.consumer.Check(cmd, topics); len(problems) > 0 {
+	if problems := c.consumer.Check(cmd); len(problems) > 0 {
 		return config, errors.Join(problems...)
 	}
-	config, err = c.consumer.Config(cmd, topics)
+	config, err = c.consumer.Config(cmd, []string{c.topic})
 	config.Concurrency, config.PartitionOrder = 1, true
 	return config, err
 }
@@ -110,7 +111,7 @@ func (c *extractCommand) run(cmd *cobra.Command) error {
 		return out.save(ctx)
 	}
 	stopProgress := func() {}
-	if c.to != "" || intake.IsRegularFile(cmd.OutOrStdout()) { // else something prints over the line
+	if !c.consumer.Quiet && (c.to != "" || intake.IsRegularFile(cmd.OutOrStdout())) { // else something prints over the line
 		stopProgress = term.ShowProgress(cmd.ErrOrStderr(), func() string { return extractSummary(extractor.Counts()) })
 	}
 	err = evenkeel.Consume(cmd.Context(), config, func(ctx context.Context, m evenkeel.Message) error {
@@ -124,7 +125,7 @@ func (c *extractCommand) run(cmd *cobra.Command) error {
 	if errors.Is(err, syscall.EPIPE) && errors.As(err, new(intake.OutputError)) {
 		return term.ErrReported // the reader has gone, as head does
 	}
-	if counts := extractor.Counts(); err == nil || counts.Records() > 0 {
+	if counts := extractor.Counts(); !c.consumer.Quiet && (err == nil || counts.Records() > 0) {
 		fmt.Fprintln(cmd.ErrOrStderr(), extractSummary(counts))
 	}
 	return cmp.Or(intake.AdviseOnLoss(err), closeErr, out.refusals())

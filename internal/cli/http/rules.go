@@ -32,7 +32,8 @@ func newHTTPRulesCommand() *cobra.Command {
 		Long: `List the rules that extractors have learned, for all keys or for those that
 start with a prefix.
 
-To have a key's rule learned again, run: evenkeel keys release --payload '' KEY`,
+To have a key's rule learned again, run:
+  evenkeel keys release -b BROKERS -t TOPIC --payload '' KEY`,
 		Example: `  evenkeel http rules -b localhost:9092 -t http
   evenkeel http rules -b localhost:9092 -t http --json api.example.com/v1/`,
 		RunE: func(cmd *cobra.Command, prefixes []string) error {

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/evenkeel/evenkeel"
 )
 
 // ParseTime reads a time as the flags spell it: milliseconds since 1970, RFC
@@ -52,4 +54,58 @@ func PartitionsFlag(into *[]int32) func(string) error {
 		}
 		return nil
 	}
+}
+
+// span is the part of each partition to read.
+type span struct {
+	start, stop evenkeel.Point
+	replays     bool // The start is neither the beginning nor the end.
+
+	stopTime, stopOffset bool // which of them were given
+}
+
+// setOffset reads kcat's -o.
+func (s *span) setOffset(text string) error {
+	kind, when, timed := strings.Cut(text, "@")
+	if timed && (kind == "s" || kind == "e") {
+		at, err := ParseTime(when, time.Now())
+		if kind == "e" {
+			s.stop, s.stopTime = evenkeel.AtTime(at), true
+		} else {
+			s.start, s.replays = evenkeel.AtTime(at), true
+		}
+		return err
+	}
+	digits, fromEnd := strings.CutPrefix(text, "-")
+	n, err := strconv.ParseUint(digits, 10, 63)
+	switch s.replays = err == nil; {
+	case text == "stored":
+		s.start = evenkeel.Point{}
+	case text == "beginning":
+		s.start = evenkeel.AtOffset(0)
+	case text == "end":
+		s.start = evenkeel.BeforeEnd(0)
+	case err != nil:
+		return errors.New("want beginning or end, an offset, -N for the last N, s@TIME to start or e@TIME to stop")
+	case fromEnd:
+		s.start = evenkeel.BeforeEnd(int64(n))
+	default:
+		s.start = evenkeel.AtOffset(int64(n))
+	}
+	return nil
+}
+
+func (s *span) setStopOffset(text string) error {
+	offset, err := ParseOffset(text)
+	s.stop, s.stopOffset = evenkeel.AtOffset(offset), true
+	return err
+}
+
+// ParseOffset reads the value of a flag that names an offset.
+func ParseOffset(text string) (int64, error) {
+	offset, err := strconv.ParseUint(text, 10, 63)
+	if err != nil {
+		return 0, errors.New("want an offset from 0 up")
+	}
+	return int64(offset), nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel/internal/testing/clitest"
+	"github.com/evenkeel/evenkeel/route"
 )
 
 // letter is a dead letter as version 1 of the format has it.
@@ -46,7 +47,8 @@ func tellRoundTrip(c clitest.Cluster) {
 	for i, form := range [][]byte{nil, {}, {0xff, 0}, []byte("text")} {
 		headers := []kgo.RecordHeader{{Key: "h", Value: form}, {Key: "h"}}
 		if i == 3 {
-			headers = append(headers, kgo.RecordHeader{Key: "evenkeel-moved", Value: []byte("hot")})
+			headers = append(headers, kgo.RecordHeader{Key: "evenkeel-moved", Value: []byte("hot")},
+				kgo.RecordHeader{Key: "evenkeel-moved-for", Value: route.AppendMovedFor(nil, "orders", form)})
 		}
 		c.Put("orders", &kgo.Record{Partition: int32(i % 3), Key: form, Value: form, Headers: headers, Timestamp: time.Now().Add(-time.Hour)})
 	}

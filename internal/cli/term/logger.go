@@ -11,8 +11,13 @@ import (
 // NewLogger prints each event at Info or above as one line in plain words:
 //
 //	warning: lane stalled (topic orders, partition 3)
-func NewLogger(stderr io.Writer) *slog.Logger {
-	h := plainHandler{w: stderr}
+func NewLogger(stderr io.Writer) *slog.Logger { return newLogger(stderr, slog.LevelInfo) }
+
+// NewQuietLogger is NewLogger for warnings and errors alone.
+func NewQuietLogger(stderr io.Writer) *slog.Logger { return newLogger(stderr, slog.LevelWarn) }
+
+func newLogger(stderr io.Writer, least slog.Level) *slog.Logger {
+	h := plainHandler{w: stderr, least: least}
 	if IsTerminal(stderr) {
 		h.start = ClearLine
 	}
@@ -21,12 +26,13 @@ func NewLogger(stderr io.Writer) *slog.Logger {
 
 type plainHandler struct {
 	w       io.Writer
+	least   slog.Level
 	start   string // erases a progress line
 	group   string
 	details []string
 }
 
-func (plainHandler) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+func (h plainHandler) Enabled(_ context.Context, level slog.Level) bool { return level >= h.least }
 
 func (h plainHandler) Handle(_ context.Context, record slog.Record) error {
 	line := record.Message
