@@ -39,6 +39,7 @@ func TestDeadlineTellsUnknownFromNotWritten(t *testing.T) {
 			record.Key, record.Partition = nil, evenkeel.To(int32(partition))
 			_, err := p.SendSync(within(t, 6*time.Second), record)
 			mustFailWith(t, err, want, "not acknowledged within 5s")
+			mustFailWith(t, err, evenkeel.ErrExpired)
 		}
 		r.Heal(0)
 		r.Heal(1)
@@ -72,7 +73,7 @@ func TestLeaderThatLacksAcknowledgedRecordsIsReported(t *testing.T) {
 		r.offer(p, 100, time.Second)
 		r.failProduce(0, kerr.OutOfOrderSequenceNumber, 1)
 		r.offer(p, 100, time.Second)
-		mustFailWith(t, p.Close(t.Context()), nil, "lacks records that were acknowledged")
+		mustFailWith(t, p.Close(t.Context()), evenkeel.ErrLost, "lacks records that were acknowledged")
 		r.audit(r.readOptions())
 	})
 }

@@ -23,7 +23,12 @@ import (
 	"github.com/evenkeel/evenkeel/route"
 )
 
-const rigTopic = "orders"
+const (
+	rigTopic = "orders"
+
+	// drainedSpool is the most disk that a spool without records takes once it is closed.
+	drainedSpool = 32 << 10
+)
 
 // rig is three embedded brokers in fake time. Broker p%3 leads partition p.
 // A goroutine that outlives a story fails it, so each one also tests for leaks.
@@ -80,7 +85,7 @@ func (r *rig) stored() (records []*kgo.Record) {
 func (r *rig) finish(p *evenkeel.Producer) logcheck.Report {
 	r.t.Helper()
 	mustSucceed(r.t, p.Close(r.t.Context()))
-	if s := balanced(r.t, p); s.Spooled != 0 || s.Pending != 0 || s.MemoryBytes != 0 || s.SpoolBytes != 0 {
+	if s := balanced(r.t, p); s.Spooled != 0 || s.Pending != 0 || s.MemoryBytes != 0 || s.SpoolBytes > drainedSpool {
 		r.t.Errorf("left after Close: %+v", s)
 	}
 	return r.audit(r.readOptions())

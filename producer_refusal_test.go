@@ -106,12 +106,14 @@ func TestOneHugeRecordFailsAlone(t *testing.T) {
 				r.send(p, 20)
 				r.size = 2_000_000
 				refusal := r.try(t.Context(), p)
-				r.size = 200
+				if r.size = 200; test.spool {
+					r.checker.Forbid(r.sent) // it is set aside, and so no callback tells of it
+				}
 				r.send(p, 29)
 				time.Sleep(2 * time.Second)
 				r.Heal(0)
 				mustFailWith(t, errors.Join(refusal, p.Close(within(t, 5*time.Second))), evenkeel.ErrTooLarge, "takes 20000", strconv.Itoa(test.topicLimit))
-				if s := balanced(t, p); r.audit(r.readOptions()).Records != 49 || s.SpoolBytes > 0 || s.Stalls > 0 != test.spool {
+				if s := balanced(t, p); r.audit(r.readOptions()).Records != 49 || (s.SetAside == 1) != test.spool || s.Spooled != s.SetAside || s.Stalls > 0 != test.spool {
 					t.Errorf("%+v", s)
 				}
 			})

@@ -34,7 +34,7 @@ func (r *rig) leaveSpool(t *testing.T, records int) evenkeel.ProducerConfig {
 	r.Kill(0)
 	p := r.producer(config)
 	r.send(p, records)
-	mustSucceed(t, p.Close(within(t, time.Second)))
+	mustSucceed(t, errors.Join(p.Flush(t.Context()), p.Close(within(t, time.Second))))
 	r.Heal(0)
 	return config
 }
@@ -46,7 +46,7 @@ func TestSpoolTakesEverythingAndReplaysInOrder(t *testing.T) {
 			t.Errorf("%+v, %+v", o, s)
 		}
 		r.Heal(1)
-		if r.offer(p, 1000, 7*time.Second); p.Stats().SpoolBytes > 0 {
+		if r.offer(p, 1000, 7*time.Second); p.Stats().Spooled > 0 {
 			t.Errorf("the spool has not drained: %+v", p.Stats())
 		}
 		if report := r.finish(p); report.Moved > 0 {
@@ -137,7 +137,7 @@ func TestSpoolThatCannotBeWrittenIsNamed(t *testing.T) {
 	withRig(t, 1, func(t *testing.T, r *rig) {
 		dir := t.TempDir()
 		p := r.producer(evenkeel.ProducerConfig{SpoolDir: dir, MemoryBytes: 1 << 20})
-		obstacle := filepath.Join(dir, "v1")
+		obstacle := filepath.Join(dir, "v2", "cluster-kfake")
 		mustSucceed(t, os.WriteFile(obstacle, nil, 0o600))
 		r.Kill(0)
 		mustFailWith(t, r.offer(p, 1000, 3*time.Second).lastRefusal, evenkeel.ErrNotWritten, obstacle)
@@ -271,7 +271,10 @@ func TestRefusedBatchTakesNoOtherOutOfTheSpool(t *testing.T) {
 			time.Sleep(3 * time.Second)
 			outage.Remove()
 			r.failProduce(0, kerr.InvalidRecord, 1)
-			mustFailWith(t, p.Close(t.Context()), kerr.InvalidRecord, "10 records unknown")
+			mustFailWith(t, p.Close(t.Context()), kerr.InvalidRecord, "10 records set aside", "may have stored them")
+			for id := range uint64(10) {
+				r.checker.Allow(6 + id)
+			}
 			if r.audit(r.readOptions()); r.log.count("lacks records") > 0 {
 				t.Errorf("log:\n%s", &r.log)
 			}

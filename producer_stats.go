@@ -16,15 +16,20 @@ type Stats struct {
 	Rejected int64 // refused by Send or SendSync, and so not among Accepted
 	Moved    int64 // of Accepted: given a MovedHeader
 
-	// Stranded are those of Spooled whose topic was deleted and created again. They are never sent.
+	// Stranded are those of Spooled whose topic was deleted. They are not sent
+	// to a new topic of that name.
 	Stranded int64
+
+	// SetAside are those of Spooled that Kafka refused. They stay on disk, out of
+	// their partition's way, until the command 'evenkeel spool resend' sends them again.
+	SetAside int64
 
 	Stalls      int64 // times that a partition stalled
 	SpoolDamage int64 // places where the spool could not be read
 	MemoryBytes int
 	SpoolBytes  int64
 
-	Partitions []PartitionStats // by topic, then partition
+	Partitions []PartitionStats // by topic, then partition; a topic that is idle for 5 minutes is left out
 }
 
 // PartitionStats is a snapshot of one partition of a producer.
@@ -53,7 +58,7 @@ func (p *Producer) Stats() Stats {
 	return Stats{
 		Accepted: s.Accepted, Recovered: s.Recovered,
 		Acknowledged: s.Acknowledged, Spooled: s.Spooled, NotWritten: s.NotWritten, Unknown: s.Unknown, Pending: s.Pending,
-		Rejected: s.Rejected, Moved: s.Moved, Stranded: s.Stranded,
+		Rejected: s.Rejected, Moved: s.Moved, Stranded: s.Stranded, SetAside: s.SetAside,
 		Stalls: s.Stalls, SpoolDamage: s.SpoolDamage, MemoryBytes: s.MemoryBytes, SpoolBytes: s.SpoolBytes,
 		Partitions: partitions,
 	}

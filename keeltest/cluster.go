@@ -102,8 +102,9 @@ func Start(config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the embedded cluster: %w", err)
 	}
+	ids := firstUses{}
 	c.fake.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		separateEpochs(request.(*kmsg.ProduceRequest))
+		ids.separateEpochs(request.(*kmsg.ProduceRequest))
 		return nil, nil, false
 	})
 	for topic, partitions := range config.Topics {

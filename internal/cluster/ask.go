@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -23,4 +24,17 @@ func (c *Control) AskBroker(ctx context.Context, address string, request kmsg.Re
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
+}
+
+func versionsRequest() kmsg.Request {
+	request := kmsg.NewPtrApiVersionsRequest()
+	request.ClientSoftwareName, request.ClientSoftwareVersion = "evenkeel", "1" // Kafka refuses empty ones
+	return request
+}
+
+// serves reports whether the answer to a versionsRequest lists a kind of request.
+func serves(versions kmsg.Response, key kmsg.Key) bool {
+	return slices.ContainsFunc(versions.(*kmsg.ApiVersionsResponse).ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool {
+		return k.ApiKey == key.Int16()
+	})
 }

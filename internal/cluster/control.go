@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -20,6 +21,9 @@ const (
 	longestHedge  = 500 * time.Millisecond
 
 	attemptTimeout = 8 * time.Second
+
+	// idlePeer is how long we keep a client for an address that has left the cluster.
+	idlePeer = time.Minute
 )
 
 var errNoAnswer = fmt.Errorf("no answer in %v", attemptTimeout)
@@ -32,6 +36,9 @@ type Control struct {
 	ctx        context.Context
 	cancel     context.CancelFunc
 	attempts   sync.WaitGroup
+
+	noConfigs atomic.Bool // the service lacks DescribeConfigs
+	noSplices atomic.Bool // see splicingConn
 
 	mu        sync.Mutex
 	clusterID string
@@ -46,6 +53,7 @@ type peer struct {
 	client   *kgo.Client
 	verified bool // it belongs to our cluster
 	failed   bool
+	usedAt   time.Time
 }
 
 // NewControl returns a Control that connects on first use.
@@ -208,7 +216,7 @@ func (c *Control) borrow(address string) (p *peer, client *kgo.Client, verified 
 		p = new(peer)
 		c.peers[address] = p
 	}
-	if p.client == nil {
+	if p.usedAt = time.Now(); p.client == nil {
 		if p.client, err = kgo.NewClient(c.connection.singleBroker(address)...); err != nil {
 			return nil, nil, false, err
 		}

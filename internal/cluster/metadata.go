@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -101,6 +102,14 @@ func (c *Control) learn(response *kmsg.MetadataResponse) error {
 		c.brokers = append(c.brokers, Address(b.Host, b.Port))
 	}
 	slices.Sort(c.brokers)
+	for address, p := range c.peers {
+		if !slices.Contains(c.brokers, address) && !slices.Contains(c.seeds, address) && time.Since(p.usedAt) >= idlePeer {
+			delete(c.peers, address)
+			if p.client != nil {
+				c.attempts.Go(p.client.Close)
+			}
+		}
+	}
 	return nil
 }
 
@@ -113,8 +122,17 @@ type Settings struct {
 	Err           error // why they could not be read
 }
 
+var errNoConfigs = errors.New("the service does not describe configs")
+
 // Settings asks for the named topics' configs.
 func (c *Control) Settings(ctx context.Context, topics ...string) (map[string]Settings, error) {
+	all := map[string]Settings{}
+	if c.noConfigs.Load() {
+		for _, name := range topics {
+			all[name] = Settings{Err: errNoConfigs}
+		}
+		return all, nil
+	}
 	raw, err := c.ask(ctx, question{request: func() kmsg.Request {
 		request := kmsg.NewPtrDescribeConfigsRequest()
 		for _, topic := range topics {
@@ -127,9 +145,12 @@ func (c *Control) Settings(ctx context.Context, topics ...string) (map[string]Se
 		return request
 	}})
 	if err != nil {
-		return nil, err
+		if versions, askErr := c.Ask(ctx, versionsRequest); askErr != nil || serves(versions, kmsg.DescribeConfigs) {
+			return nil, err
+		}
+		c.noConfigs.Store(true)
+		return c.Settings(ctx, topics...)
 	}
-	all := map[string]Settings{}
 	for _, name := range topics {
 		all[name] = Settings{Err: kerr.UnknownTopicOrPartition}
 	}
@@ -149,23 +170,6 @@ func (c *Control) Settings(ctx context.Context, topics ...string) (map[string]Se
 		all[resource.ResourceName] = s
 	}
 	return all, nil
-}
-
-// ProducerID asks for a new idempotent producer id.
-func (c *Control) ProducerID(ctx context.Context) (id int64, epoch int16, err error) {
-	raw, err := c.ask(ctx, question{
-		request: func() kmsg.Request { return kmsg.NewPtrInitProducerIDRequest() },
-		check: func(r kmsg.Response) error {
-			return kerr.ErrorForCode(r.(*kmsg.InitProducerIDResponse).ErrorCode)
-		},
-	})
-	if errors.Is(err, kerr.ClusterAuthorizationFailed) {
-		return 0, 0, fmt.Errorf("getting a producer id, which needs Write on the topic (before Kafka 2.8, IdempotentWrite on the cluster): %w", kerr.ClusterAuthorizationFailed)
-	} else if err != nil {
-		return 0, 0, fmt.Errorf("getting a producer id: %w", err)
-	}
-	response := raw.(*kmsg.InitProducerIDResponse)
-	return response.ProducerID, response.ProducerEpoch, nil
 }
 
 func text(s *string) string {

@@ -2,10 +2,12 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -55,4 +57,13 @@ func ping(ctx context.Context, seed string, connection Connection) error {
 		return fmt.Errorf("no answer within %v", reachTimeout)
 	}
 	return err
+}
+
+// IsOutage reports whether err only says that no broker answered. A broker that
+// refuses our credentials, or whose certificate we refuse, is no outage.
+func IsOutage(err error) bool {
+	_, certificate := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	code, answered := errors.AsType[*kerr.Error](err)
+	return !certificate && !notTLS && (!answered || code.Retriable)
 }

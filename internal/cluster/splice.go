@@ -3,8 +3,8 @@ package cluster
 import (
 	"crypto/tls"
 	"encoding/binary"
+	"errors"
 	"net"
-	"sync/atomic"
 )
 
 // franz-go encodes a whole request into one buffer, which for a large batch is
@@ -24,6 +24,11 @@ type gappedFrame struct {
 	written func()
 }
 
+var errSpliceUnused = errors.New("the request was not written from the buffer that it was encoded in")
+
+// Splices reports whether Splice may be used.
+func (p *Pipe) Splices() bool { return !p.noSplices.Load() }
+
 // Splice completes the request whose AppendTo is about to return frame. The
 // splices are in order. Their bytes must stay as they are until written is
 // called, which may never be if the pipe closes.
@@ -32,18 +37,24 @@ func (p *Pipe) Splice(frame []byte, splices []Splice, written func()) {
 }
 
 // splicingConn is a connection of a Pipe. franz-go encodes and writes a
-// broker's requests one at a time, each in a single call.
+// broker's requests one at a time, each in a single call. Should a release
+// of it ever write anything else, such as a copy, the request would go with its
+// gaps unfilled. So that write fails, and from then on requests are made whole.
 type splicingConn struct {
 	net.Conn
-	next *atomic.Pointer[gappedFrame]
+	pipe *Pipe
 }
 
 func (c splicingConn) Write(frame []byte) (n int, err error) {
-	if g := c.next.Load(); g != nil && len(frame) == len(g.frame) && &frame[0] == &g.frame[0] {
-		c.next.Store(nil)
-		n, err = g.writeTo(c.Conn)
-	} else {
+	switch g := c.pipe.next.Swap(nil); {
+	case g == nil:
 		n, err = c.Conn.Write(frame)
+	case len(frame) == len(g.frame) && &frame[0] == &g.frame[0]:
+		n, err = g.writeTo(c.Conn)
+	default:
+		c.pipe.noSplices.Store(true)
+		g.written()
+		err = errSpliceUnused
 	}
 	// As franz-go would if it could see the type: closing TLS waits to say goodbye.
 	if secured, ok := c.Conn.(*tls.Conn); ok && err != nil {

@@ -46,7 +46,7 @@ func (p *Producer) Close(ctx context.Context) error {
 
 	p.shutDown(outcome.ErrClosed)
 	<-p.reporter.done
-	return p.ledger.failures.err()
+	return p.ledger.closingError()
 }
 
 func (p *Producer) deliveringLocked() bool {
@@ -58,7 +58,7 @@ func (p *Producer) deliveringLocked() bool {
 	case time.Since(p.ledger.progressAt) >= p.config.DeliveryTimeout:
 		return false
 	default:
-		return p.disk.claimingLocked() || slices.ContainsFunc(p.lanes.all, (*lane).hasWork)
+		return p.disk.claimingLocked() || slices.ContainsFunc(p.lanes.all, func(l *lane) bool { return l.hasWork() && l.topic.gone == nil })
 	}
 }
 

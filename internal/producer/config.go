@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
+	"github.com/evenkeel/evenkeel/internal/producer/spool"
 	"github.com/evenkeel/evenkeel/route"
 )
 
@@ -53,6 +54,7 @@ type Config struct {
 	OnStall      StallPolicy
 	TopicOnStall map[string]StallPolicy // zero stands for OnStall
 	SpoolDir     string
+	Disk         spool.Disk // nil but in tests
 	SpoolBytes   int64
 
 	OnFailure, OnSuccess func(Result)

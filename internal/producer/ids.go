@@ -11,8 +11,9 @@ import (
 
 const (
 	// idFetchers overlap round trips. A longer line than this shares one id.
-	idFetchers = 32
-	idRetry    = 100 * time.Millisecond
+	idFetchers     = 32
+	longestIDRetry = time.Second
+	idRetry        = 100 * time.Millisecond
 )
 
 // idQueue holds the lanes that need a producer id.
@@ -46,9 +47,9 @@ func (iq *idQueue) requestLocked(l *lane, now time.Time) {
 }
 
 func (iq *idQueue) fetch() {
-	for {
+	for wait := idRetry; ; wait = min(2*wait, longestIDRetry) {
 		id, epoch, err := iq.control.ProducerID(iq.ctx)
-		if !iq.give(id, epoch, err) || err != nil && !sleep.Within(iq.ctx, idRetry) {
+		if !iq.give(id, epoch, err) || err != nil && !sleep.Within(iq.ctx, wait) {
 			return
 		}
 	}
@@ -66,7 +67,7 @@ func (iq *idQueue) give(id int64, epoch int16, err error) bool {
 	} else if errors.Is(err, kerr.ClusterAuthorizationFailed) || errors.Is(err, kerr.UnsupportedVersion) {
 		iq.haltLocked(err)
 	}
-	if iq.fetchers > len(iq.waiting) {
+	if iq.fetchers > len(iq.waiting) || err != nil && iq.fetchers > 1 { // one is enough to wait out trouble
 		iq.fetchers--
 		return false
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -55,6 +56,7 @@ func (ct *catalog) followLag() {
 	watched := map[*topic]bool{}
 	for sleep.Within(ct.ctx, lagInterval/4) {
 		ct.mu.Lock()
+		maps.DeleteFunc(watched, func(t *topic, _ bool) bool { return ct.byName[t.name] != t })
 		for _, t := range ct.byName {
 			if t.lanes != nil && !watched[t] {
 				watched[t] = true

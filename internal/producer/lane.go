@@ -43,8 +43,10 @@ type lane struct {
 	link    *link
 	listed  bool // it is in link.ready
 	aside   bool // it waits for a follower, and so keeps off the main link
+	suspect bool // its leader may have forgotten us; see vouch.go
+	asking  bool // the leader is being asked about that
 	wantsID bool // it is in the idQueue
-	retired bool // its topic was deleted and created again
+	retired bool // its topic was forgotten, or deleted and created again
 
 	health     health.Health
 	weight     float64 // as last told to the router
@@ -74,12 +76,13 @@ type queued struct {
 	retimedAt    time.Time // see amend.go
 	corruptSince time.Time
 
-	saved  saveState
-	frames int  // of the spool, that are done with when this batch is
-	edited bool // no longer the same records as those frames
+	saved     saveState
+	frames    int  // of the spool, that are done with when this batch is
+	edited    bool // no longer the same records as those frames
+	overdraft int  // what it was loaded with beyond its lane's budget
 }
 
-func (l *lane) hasWork() bool { return len(l.front) > 0 || l.spilled() }
+func (l *lane) hasWork() bool { return len(l.front) > 0 || l.spilled() || len(l.disk.refused) > 0 }
 
 // closeOpen makes the open batch take no more records.
 func (l *lane) closeOpen() {

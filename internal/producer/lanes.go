@@ -76,6 +76,7 @@ func (ls *laneSet) concludeLocked(l *lane, q *queued, offset int64, err error) {
 // releaseLocked ends the life of a batch that is no longer in its lane's queue.
 func (ls *laneSet) releaseLocked(l *lane, q *queued) {
 	ls.ledger.settle(q)
+	ls.memory.overdraft -= q.overdraft
 	ls.memory.giveBack(l, q.Release())
 	ls.offerRoomLocked(l)
 }

@@ -20,8 +20,10 @@ type ledger struct {
 
 	flushers waitList // woken when the oldest generation is settled
 
-	failures failureTally
-	untold   failureTally // those of failures that no receipt tells of
+	setAside        error // why spooled records were last set aside
+	setAsideRecords int64 // by this producer
+	failures        failureTally
+	untold          failureTally // those of failures that no receipt tells of
 }
 
 // open makes Flush wait for a batch of the given generation.
@@ -73,6 +75,19 @@ func (lg *ledger) count(records, withReceipt int64, err error) {
 	}
 	lg.failures.add(records, err)
 	lg.untold.add(records-withReceipt, err)
+}
+
+func (lg *ledger) countSetAside(records int64, cause error) {
+	lg.totals.SetAside += records
+	lg.setAsideRecords, lg.setAside = lg.setAsideRecords+records, cause
+}
+
+// closingError is all that Close must own up to.
+func (lg *ledger) closingError() error {
+	if lg.setAside == nil {
+		return lg.failures.err()
+	}
+	return errors.Join(lg.failures.err(), fmt.Errorf("%s set aside in the spool: %w", countRecords(lg.setAsideRecords), outcome.Classify(lg.setAside)))
 }
 
 // countLoss notes that a leader lacks acknowledged records, which no receipt can tell.

@@ -28,6 +28,8 @@ type linkSet struct {
 	memory  *memory
 	watcher *watcher
 
+	listed     map[int32]string // the brokers of the latest metadata
+	elected    bool             // a lane has had a new leader since the catalog last looked
 	brokers    map[int32]*broker
 	compressor kgo.Compressor // nil for none, also once a broker has refused the default
 	touched    []*link        // those that have been offered a batch since the last dispatch
@@ -75,6 +77,9 @@ type link struct {
 }
 
 func (lk *linkSet) learnBrokersLocked(addresses map[int32]string, now time.Time) {
+	if addresses != nil {
+		lk.listed = addresses
+	}
 	for id, address := range addresses {
 		lk.learnBrokerLocked(id, address, now)
 	}
@@ -104,7 +109,7 @@ func (lk *linkSet) setLeaderLocked(l *lane, state cluster.Partition, now time.Ti
 		return
 	}
 	if b != l.broker {
-		l.broker, l.aside = b, false
+		l.broker, l.aside, lk.elected = b, false, true
 	}
 	if b != nil {
 		b.main.retryAt = time.Time{}
@@ -127,7 +132,7 @@ func (lk *linkSet) hurryLocked(l *lane, now time.Time) {
 // offerLocked puts the lane in line at its leader if it has a batch that may go.
 // Follow it with dispatch, after all offers, so that lanes share requests.
 func (lk *linkSet) offerLocked(l *lane, now time.Time) {
-	if lk.stopped || l.retired || !l.followLeader() || len(l.front) == 0 {
+	if lk.stopped || l.retired || l.topic.gone != nil || !l.followLeader() || len(l.front) == 0 {
 		return
 	}
 	k := l.link
@@ -138,7 +143,10 @@ func (lk *linkSet) offerLocked(l *lane, now time.Time) {
 		lk.ids.requestLocked(l, now)
 	}
 	lk.connectLocked(k, now)
-	index, ok := l.window.Next(len(l.front), now)
+	if l.suspect {
+		lk.vouchLocked(l)
+	}
+	index, ok := l.next(now)
 	if !ok {
 		return
 	}
@@ -151,6 +159,12 @@ func (lk *linkSet) offerLocked(l *lane, now time.Time) {
 		l.listed, k.ready = true, append(k.ready, l)
 	}
 	lk.touchLocked(k)
+}
+
+// next returns the position in the front of the batch that may be sent now, if any.
+func (l *lane) next(now time.Time) (index int, ok bool) {
+	index, ok = l.window.Next(len(l.front), now)
+	return index, ok && !l.suspect
 }
 
 // followLeader moves the lane to the right link, and reports whether it is there.
@@ -230,7 +244,7 @@ func (lk *linkSet) sendReadyLocked(k *link, now time.Time) {
 	r := lk.newRequestLocked(k, min(len(k.ready), usualParts))
 	taken, limit := 0, min(k.limit.Bytes(), lk.config.requestRoom())
 	for _, l := range k.ready {
-		if index, ok := l.window.Next(len(l.front), now); ok {
+		if index, ok := l.next(now); ok {
 			if r.size+l.partSize(index) > limit && len(r.attempts) > 0 {
 				break
 			}

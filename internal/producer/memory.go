@@ -18,6 +18,9 @@ type memory struct {
 	// hurried counts the Send calls that need other lanes' memory. While there
 	// are any, no batch lingers.
 	hurried int
+
+	// overdraft is what replays hold beyond their lanes' budgets; see spooler.mayLoadLocked.
+	overdraft int
 }
 
 func newMemory(limit int) memory {

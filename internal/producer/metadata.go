@@ -3,7 +3,7 @@ package producer
 import (
 	"errors"
 	"log/slog"
-	"maps"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -11,52 +11,78 @@ import (
 	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
-const settingsInterval = 30 * time.Second
+const (
+	settingsInterval = 30 * time.Second
+
+	// longestRefreshGap, with its jitter, still finds a new leader within 2 s.
+	longestRefreshGap = 1600 * time.Millisecond
+	// calmAfter is how long nobody must want metadata for a spell of trouble to be over.
+	calmAfter = 2 * time.Second
+
+	outageLogInterval = time.Minute
+)
 
 var errRecreated = errors.New("the topic was deleted and created again")
 
+// refreshGap is the pause between questions once trouble has lasted so long. An
+// election is usually over in 10 s, and until then the pause stays under a second.
+// Later, many producers must not keep a cluster busy for as long as a broker is down.
+// The jitter is in [0, 1).
+func refreshGap(trouble time.Duration, jitter float64) time.Duration {
+	gap := min(max(trouble/14, RefreshGap), longestRefreshGap)
+	return time.Duration(float64(gap) * (0.85 + 0.3*jitter))
+}
+
 // refresh is the goroutine that keeps leaders, partitions and configs current.
 func (ct *catalog) refresh() {
-	settingsAt := time.Now()
-	for {
+	settingsAt, loggedAt := time.Now(), time.Time{}
+	for troubleSince := time.Now(); ; {
+		waitingSince := time.Now()
 		select {
 		case <-ct.ctx.Done():
 			return
 		case <-ct.wakeRefresh:
 		case <-time.After(ct.config.MetadataInterval):
+			troubleSince = time.Now()
 		}
-		if names := ct.namesToRefresh(); len(names) > 0 {
+		names, remembered, elected := ct.namesToRefresh()
+		if elected || time.Since(waitingSince) >= calmAfter {
+			troubleSince = time.Now()
+		}
+		if len(names) > 0 {
 			ct.control.Rotate()
-			ct.refreshMetadata(names)
-			if time.Since(settingsAt) >= settingsInterval {
+			// Lanes notice a failure for themselves, but for those that have never had a leader.
+			if err := ct.refreshMetadata(names); err != nil && remembered && time.Since(loggedAt) >= outageLogInterval && ct.ctx.Err() == nil {
+				loggedAt = time.Now()
+				ct.config.Logger.Warn("the cluster still cannot be reached", "cause", err)
+			} else if err == nil && (remembered || time.Since(settingsAt) >= settingsInterval) {
 				settingsAt = time.Now()
 				ct.refreshSettings(names)
 			}
 		}
-		sleep.Within(ct.ctx, RefreshGap)
+		ct.forgetIdle()
+		sleep.Within(ct.ctx, min(refreshGap(time.Since(troubleSince), rand.Float64()), ct.config.MetadataInterval))
 	}
 }
 
-// namesToRefresh also forgets failed look-ups, so that the next Send tries again.
-func (ct *catalog) namesToRefresh() (names []string) {
+// namesToRefresh also says whether any of them is only remembered, and whether a leader has changed since the last call.
+func (ct *catalog) namesToRefresh() (names []string, remembered, elected bool) {
 	ct.mu.Lock()
 	defer ct.mu.Unlock()
-	maps.DeleteFunc(ct.byName, func(_ string, t *topic) bool {
-		return t.lanes == nil && !t.loading && time.Since(t.failedAt) >= time.Second
-	})
 	ct.disk.claimTopicsLocked()
 	for name, t := range ct.byName {
 		if t.lanes != nil {
-			names = append(names, name)
+			names, remembered = append(names, name), remembered || t.remembered
 		}
 	}
-	return names
+	elected, ct.links.elected = ct.links.elected, false
+	return names, remembered, elected
 }
 
-func (ct *catalog) refreshMetadata(names []string) {
+func (ct *catalog) refreshMetadata(names []string) error {
 	metadata, err := ct.control.Metadata(ct.ctx, names...)
 	if err != nil {
-		return // the lanes notice for themselves if it matters
+		return err
 	}
 	var recreated []*topic
 	ct.mu.Lock()
@@ -72,7 +98,9 @@ func (ct *catalog) refreshMetadata(names []string) {
 				t.gone = nil
 				ct.judgeLocked(t)
 			}
+			t.remembered = false
 			ct.applyPartitionsLocked(t, found.Partitions, now)
+			ct.learnLocked(t)
 		case found.ID != t.formerID:
 			recreated = append(recreated, t)
 		}
@@ -85,6 +113,7 @@ func (ct *catalog) refreshMetadata(names []string) {
 			ct.replace(t, found)
 		}
 	}
+	return nil
 }
 
 func (ct *catalog) refreshSettings(names []string) {
@@ -97,6 +126,9 @@ func (ct *catalog) refreshSettings(names []string) {
 	for _, name := range names {
 		if t, settings := ct.byName[name], all[name]; t != nil && t.lanes != nil && settings.Err == nil {
 			ct.applySettingsLocked(t, settings)
+			if t.gone == nil {
+				ct.learnLocked(t)
+			}
 		}
 	}
 }
@@ -107,7 +139,11 @@ func (ct *catalog) noteMissingLocked(t *topic, cause error, now time.Time) {
 	case !t.absence.Confirm(now, cluster.TopicGrace):
 		ct.wakeRefresh.raise()
 	default:
-		t.gone = cluster.TopicError(t.name, cause)
+		t.gone, t.remembered = cluster.TopicError(t.name, cause), false
+		ct.unlearnLocked(t.name)
+		if spooled := t.spooled(); spooled > 0 {
+			ct.disk.logStrandedLocked(t, spooled, t.gone)
+		}
 		ct.judgeLocked(t)
 		ct.logErrorLocked("the topic can no longer be sent to", "topic", t.name, "cause", t.gone)
 		ct.announceLocked()
@@ -142,6 +178,8 @@ func (ct *catalog) replace(old *topic, found cluster.Found) {
 	if ct.config.spools() {
 		ct.disk.round.Lock()
 		defer ct.disk.round.Unlock()
+		ct.disk.saveRemembered(old)
+		ct.disk.removeDelivered()
 	}
 	ct.mu.Lock()
 	defer ct.mu.Unlock()
@@ -152,7 +190,7 @@ func (ct *catalog) replace(old *topic, found cluster.Found) {
 	}
 	ct.lanes.all = slices.DeleteFunc(ct.lanes.all, func(l *lane) bool { return l.retired })
 
-	t := &topic{name: old.name, formerID: old.id}
+	t := &topic{name: old.name, formerID: old.id, usedAt: now}
 	ct.byName[t.name], ct.recent = t, nil
 	if err := ct.startLocked(t, found, now); err != nil {
 		t.err, t.failedAt = err, now
@@ -165,4 +203,11 @@ func (ct *catalog) replace(old *topic, found cluster.Found) {
 	}
 	ct.links.dispatchLocked(now)
 	ct.announceLocked()
+}
+
+func (t *topic) spooled() (records int64) {
+	for _, l := range t.lanes {
+		records += l.disk.records
+	}
+	return records
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
+	"github.com/evenkeel/evenkeel/internal/producer/spool"
 )
 
 // Producer is the engine behind evenkeel.Producer. It is its parts, wired together.
@@ -29,15 +30,17 @@ type Producer struct {
 // New reaches the cluster and opens the spool, if there is one. The context bounds only that.
 func New(ctx context.Context, config Config) (*Producer, error) {
 	p := assemble(config)
-	metadata, err := p.control.Metadata(ctx)
+	clusterID, outage, err := p.topics.reach(ctx)
 	if err == nil && config.spools() {
-		err = p.disk.open(metadata.ClusterID)
+		err = p.disk.open(clusterID)
 	}
 	if err != nil {
 		p.control.Close()
 		return nil, err
 	}
 	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	go p.reporter.run()
 	p.workers.Go(p.watcher.run)
 	p.workers.Go(p.topics.refresh)
@@ -46,8 +49,11 @@ func New(ctx context.Context, config Config) (*Producer, error) {
 	}
 	if config.spools() {
 		p.workers.Go(p.disk.run)
-		p.mu.Lock()
-		defer p.mu.Unlock()
+		if outage != nil {
+			p.topics.recallAllLocked(outage)
+		}
+		p.topics.knownChanged = true // the seeds may have
+		p.disk.wake.raise()
 		p.disk.claimTopicsLocked()
 	}
 	return p, nil
@@ -65,7 +71,7 @@ func assemble(config Config) *Producer {
 	}
 	core, topics, lanes, links, disk, ledger, memory := &p.core, &p.topics, &p.lanes, &p.links, &p.disk, &p.ledger, &p.memory
 	p.intake = intake{core: core, topics: topics, lanes: lanes, links: links, ledger: ledger, memory: memory, disk: disk, unpackers: newUnpackers()}
-	p.topics = catalog{core: core, lanes: lanes, links: links, disk: disk, byName: map[string]*topic{}}
+	p.topics = catalog{core: core, lanes: lanes, links: links, disk: disk, byName: map[string]*topic{}, known: map[string]spool.KnownTopic{}}
 	p.lanes = laneSet{core: core, ledger: ledger, memory: memory, links: links, disk: disk, reporter: &p.reporter}
 	p.links = linkSet{
 		core: core, lanes: lanes, ids: &p.ids, memory: memory, watcher: &p.watcher,

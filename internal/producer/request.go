@@ -163,6 +163,9 @@ func (a attempt) end(reply sender.Reply, sentAt time.Time) {
 	if reply.Stored() {
 		return
 	}
+	if _, doubted := l.window.Doubted(); doubted && mayBeForgotten(a.batch, time.Now()) {
+		l.suspect = true
+	}
 	if l.stuckSince.IsZero() {
 		l.stuckSince = sentAt
 	}

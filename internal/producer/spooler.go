@@ -1,8 +1,10 @@
 package producer
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"sync"
 	"time"
 
@@ -37,6 +39,9 @@ type spooler struct {
 	saving, loading []byte
 
 	// The producer's lock guards the rest.
+	copies    int      // memory that stalled lanes spend on batches that are on disk too; see spooler_park.go
+	seeds     []string // through which the spool has reached its cluster
+	forgetful bool     // the latest attempt to remember the cluster failed
 	unclaimed map[spool.ID]unclaimedQueue
 	turn      int   // the lane to save first
 	err       error // of the latest write
@@ -64,8 +69,9 @@ type laneDisk struct {
 	records     int64 // on disk and without an outcome
 	unread      int   // of those, the ones that are not in the lane's front
 	unreadBytes int64
-	acked       int     // frames to remove in the next round
-	resume      []int32 // sizes that the next batches must have, to match their inherited stamps
+	acked       int       // frames to remove in the next round
+	refused     []refusal // to be set aside before those frames go
+	resume      []int32   // sizes that the next batches must have, to match their inherited stamps
 
 	writing     bool
 	ackedUnsure int // frames of the write in progress whose batches have had their outcome
@@ -81,7 +87,9 @@ type laneDisk struct {
 
 func (l *lane) spilled() bool { return l.disk.unread > 0 || l.disk.writing || len(l.tail) > 0 }
 
-func (l *lane) wantsDisk() bool { return l.overdue || l.disk.unread > 0 }
+func (l *lane) wantsDisk() bool {
+	return l.overdue || l.disk.unread > 0 || l.topic.remembered || l.topic.gone != nil
+}
 
 func (l *lane) outrunsReplay() bool {
 	return !l.overdue && l.disk.unread > 0 && l.disk.unreadBytes > l.disk.ceiling
@@ -104,11 +112,20 @@ func (l *lane) unspill() {
 	}
 }
 
+// open runs before any other goroutine does.
 func (s *spooler) open(clusterID string) error {
-	opened, err := spool.Open(s.config.SpoolDir, clusterID, s.config.SpoolBytes)
+	opened, err := spool.Open(s.config.Disk, s.config.SpoolDir, s.config.SpoolBytes)
 	if err != nil {
 		return fmt.Errorf("opening the spool: %w", err)
 	}
+	if err := opened.Bind(clusterID); err != nil {
+		return errors.Join(fmt.Errorf("opening the spool: %w", err), opened.Close())
+	}
+	known, _ := opened.Known()
+	maps.Copy(s.topics.known, known.Topics)
+	s.seeds = mergeSeeds(s.config.Brokers, known.Seeds)
+	s.ledger.totals.SetAside = opened.SetAsideRecords()
+	s.ledger.totals.Recovered = s.ledger.totals.SetAside
 	s.spool, s.wake, s.unclaimed = opened, newSignal(), map[spool.ID]unclaimedQueue{}
 	for _, q := range opened.Queues {
 		records, _ := q.Unread()
@@ -132,8 +149,10 @@ func (s *spooler) claimTopicsLocked() {
 		return
 	}
 	for id := range s.unclaimed {
-		if s.topics.byName[id.Topic] == nil {
+		if t := s.topics.byName[id.Topic]; t == nil {
 			s.topics.loadLocked(id.Topic)
+		} else if t.lanes == nil {
+			s.topics.lookAgainLocked(t, time.Now())
 		}
 	}
 }
@@ -152,7 +171,7 @@ func (s *spooler) claimQueueLocked(l *lane) {
 	id := spool.ID{Topic: l.topic.name, TopicID: l.topic.id, Partition: l.partition}
 	q := s.unclaimed[id].queue
 	if q == nil {
-		l.disk.queue = s.spool.NewQueue(id)
+		l.disk.queue = s.spool.Queue(id)
 		return
 	}
 	delete(s.unclaimed, id)
@@ -166,9 +185,13 @@ func (s *spooler) claimQueueLocked(l *lane) {
 
 // disownQueueLocked leaves a retired lane's records on disk. The caller holds the round.
 func (s *spooler) disownQueueLocked(l *lane) {
-	s.noteErrorLocked(l.disk.queue.Ack(l.disk.acked))
+	if len(l.disk.refused) == 0 {
+		s.noteErrorLocked(l.disk.queue.Ack(l.disk.acked))
+	}
 	if l.disk.records > 0 {
 		s.unclaimed[l.disk.queue.ID] = unclaimedQueue{records: l.disk.records}
+	} else {
+		l.disk.queue.Drop()
 	}
 }
 
@@ -188,8 +211,13 @@ func (s *spooler) reportUnclaimedLocked(t *topic) {
 		if t.lanes != nil {
 			cause = errRecreated
 		}
-		s.logErrorLocked("spooled records stay on disk", "topic", t.name, "records", records, "cause", cause)
+		s.logStrandedLocked(t, records, cause)
 	}
+}
+
+func (s *spooler) logStrandedLocked(t *topic, records int64, cause error) {
+	s.logErrorLocked("spooled records stay on disk; 'evenkeel spool inspect --records' prints them, and 'evenkeel spool resend' sends them again",
+		"dir", s.config.SpoolDir, "topic", t.name, "records", records, "cause", cause)
 }
 
 // leaveLocked notes that a batch has had its outcome.
@@ -212,7 +240,7 @@ func (s *spooler) tendLocked(l *lane, now time.Time) {
 	} else if l.disk.unread == 0 {
 		l.disk.err = nil
 	}
-	if s.shouldSaveLocked(l, now) || s.shouldLoadLocked(l) {
+	if s.shouldSaveLocked(l, now) || s.shouldLoadLocked(l) || len(l.disk.refused) > 0 {
 		s.wake.raise()
 	}
 }
@@ -259,8 +287,10 @@ func (s *spooler) run() {
 			return
 		case <-s.wake:
 			s.round.Lock()
+			s.remember()
 			s.removeDelivered()
 			s.save()
+			s.park()
 			s.load()
 			s.round.Unlock()
 		}
@@ -279,13 +309,16 @@ func (s *spooler) lanesWhere(wanted func(*lane) bool) []*lane {
 	return lanes
 }
 
+// removeDelivered takes from the disk the frames whose batches have had their
+// outcome. The records that Kafka refused are set aside first.
 func (s *spooler) removeDelivered() {
-	for _, l := range s.lanesWhere(func(l *lane) bool { return l.disk.acked > 0 }) {
+	for _, l := range s.lanesWhere(func(l *lane) bool { return l.disk.acked > 0 || len(l.disk.refused) > 0 }) {
 		s.mu.Lock()
-		frames := l.disk.acked
-		l.disk.acked = 0
+		frames, refused := l.disk.acked, l.disk.refused
 		s.mu.Unlock()
-		s.ack(l, frames)
+		if s.setAside(l, refused) {
+			s.ack(l, frames)
+		}
 	}
 }
 
@@ -293,7 +326,7 @@ func (s *spooler) ack(l *lane, frames int) {
 	err := l.disk.queue.Ack(frames)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if frames > 0 && s.spool.Used() == 0 {
+	if l.disk.acked -= frames; frames > 0 && s.spool.Empty() {
 		s.err, s.logged = nil, false
 	}
 	s.noteErrorLocked(err)

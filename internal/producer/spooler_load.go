@@ -28,15 +28,25 @@ func (s *spooler) shouldLoadLocked(l *lane) bool {
 		// One more than is stamped: frames left on disk are joined into larger batches later.
 		wanted = min(wanted, l.window.Len()+1)
 	}
-	return l.disk.unread > 0 && len(l.front) < wanted && !s.stopped && s.mayLoadLocked(l, batch.BufferSize(l.disk.nextLoad))
+	return l.disk.unread > 0 && len(l.front) < wanted && !s.stopped && l.topic.gone == nil && s.mayLoadLocked(l, batch.BufferSize(l.disk.nextLoad))
 }
 
-// mayLoadLocked lets a lane pass its budget for a batch that it cannot move without:
-// its own tail may hold all that it is allowed.
+// mayLoadLocked lets a lane pass its budget for a batch that it cannot move
+// without, since its own tail may hold all that it is allowed. Such overdrafts
+// share an eighth of the memory, or many lanes of a dead broker would take it all.
 func (s *spooler) mayLoadLocked(l *lane, size int) bool {
-	needed := len(l.front) < l.window.Len() || len(l.front) == 0 && l.health.State() != health.Stalled
+	budget := &s.memory.budget
+	within := func(used int) bool { return used == 0 || used+size <= budget.Limit/8 }
 	// An earlier producer may have had more memory than all of ours.
-	return s.memory.budget.Allows(&l.account, size) || needed && (s.memory.budget.Has(size) || size > s.memory.budget.Limit/4)
+	exists := budget.Has(size) || size > budget.Limit/4
+	switch {
+	case len(l.front) > 0 && l.window.Needs(len(l.front)):
+		return exists
+	case l.health.State() == health.Stalled:
+		return within(s.copies) && budget.Allows(&l.account, size)
+	default:
+		return budget.Allows(&l.account, size) || len(l.front) == 0 && exists && within(s.memory.overdraft)
+	}
 }
 
 // loadBatch joins the next frames into one batch, since frames of 100 ms each
@@ -46,11 +56,12 @@ func (s *spooler) loadBatch(l *lane) (more bool) {
 	frame, err := queue.Peek(&s.loading)
 	var q *queued
 	if frame != nil {
-		buf, limit, exactly := s.reserveLoad(l, frame)
+		q = &queued{saved: onDisk, frames: 1, settled: true}
+		buf, limit, exactly := s.reserveLoad(l, q, frame)
 		if buf == nil {
 			return false
 		}
-		q = &queued{Batch: frame.Load(buf), saved: onDisk, frames: 1, settled: true}
+		q.Batch = frame.Load(buf)
 		for queue.Take(frame); exactly == 0 || q.Count() < exactly; queue.Take(frame) {
 			if frame, err = queue.Peek(&s.loading); frame == nil || frame.Compressed() || q.Whole() {
 				break
@@ -75,7 +86,7 @@ func (s *spooler) loadBatch(l *lane) (more bool) {
 
 // reserveLoad returns a buffer for the frame and those after it, how much of it
 // to fill, and the exact number of records if an inherited stamp fixes that.
-func (s *spooler) reserveLoad(l *lane, frame batch.Plain) (buf []byte, limit, exactly int) {
+func (s *spooler) reserveLoad(l *lane, q *queued, frame batch.Plain) (buf []byte, limit, exactly int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l.disk.nextLoad = frame.Space()
@@ -83,6 +94,16 @@ func (s *spooler) reserveLoad(l *lane, frame batch.Plain) (buf []byte, limit, ex
 		return nil, 0, 0
 	}
 	size := s.memory.affordable(l, frame.Space(), 2*int(min(l.disk.unreadBytes, LargestBatch)), 0)
+	if frame.Compressed() {
+		size = batch.BufferSize(frame.Space())
+	}
+	if !s.memory.budget.Allows(&l.account, size) {
+		q.overdraft = size
+		s.memory.overdraft += size
+	}
+	if l.health.State() == health.Stalled {
+		s.copies += size
+	}
 	if len(l.disk.resume) > 0 {
 		exactly = int(l.disk.resume[0])
 	}

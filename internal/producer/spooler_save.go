@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"slices"
@@ -16,6 +17,8 @@ import (
 const (
 	// roundBytes caps the copy that one round of saving makes.
 	roundBytes = 4 * mebibyte
+	// roundLanes keeps a round short, since receipts and Close wait for its end.
+	roundLanes = 256
 	// savers overlap their syncs, which a file system then commits together.
 	savers = 16
 )
@@ -31,10 +34,7 @@ type saveJob struct {
 
 func (s *spooler) shouldSaveLocked(l *lane, now time.Time) bool {
 	unsaved := len(l.tail) > 0 || len(l.front) > 0 && l.front[len(l.front)-1].saved == inMemory
-	if s.stopped {
-		return unsaved && l.disk.err == nil
-	}
-	return unsaved && l.wantsDisk() && (l.disk.pressed || now.Sub(l.disk.savedAt) >= saveInterval)
+	return unsaved && !s.stopped && l.wantsDisk() && (l.disk.pressed || now.Sub(l.disk.savedAt) >= saveInterval)
 }
 
 // save writes one round of batches to disk, and reports whether there were any.
@@ -47,7 +47,9 @@ func (s *spooler) save() bool {
 			job.frames = append(job.frames, s.copyOf(q))
 		}
 		group.Go(func() error {
-			job.err = job.lane.disk.queue.Append(job.frames, job.held)
+			if job.err = s.ctx.Err(); job.err == nil { // Close has a quicker way to save the rest
+				job.err = job.lane.disk.queue.Append(job.frames, job.held)
+			}
 			return nil
 		})
 	}
@@ -82,7 +84,7 @@ func (s *spooler) planSaves() (jobs []*saveJob) {
 	now, left := time.Now(), allowance{round: roundBytes, disk: s.spool.Room()}
 	s.saving = s.saving[:0]
 	for range s.lanes.all {
-		if left.round <= 0 {
+		if left.round <= 0 || len(jobs) == roundLanes {
 			s.wake.raise()
 			break
 		}
@@ -100,17 +102,19 @@ func (s *spooler) planSaves() (jobs []*saveJob) {
 func (s *spooler) planSaveLocked(l *lane, left *allowance, now time.Time) *saveJob {
 	job := &saveJob{lane: l}
 	l.disk.savedAt, l.disk.pressed = now, false
-	stamped := min(l.window.Len(), len(l.front))
+	stamped, room, bytes := min(l.window.Len(), len(l.front)), left.disk, 0
 	for i, q := range l.inMemory() {
 		if q.saved != inMemory {
 			continue
 		}
-		cost := spool.Cost(q.Size())
-		if left.round <= 0 || cost > left.disk {
-			l.disk.pressed = left.round <= 0
+		bytes += q.Size()
+		cost := l.disk.queue.Cost(job.held+len(job.spill)+1, bytes)
+		if left.round <= 0 || cost > room {
+			// Lanes each count the directories that they share, so the next round may find more room.
+			l.disk.pressed = left.round <= 0 || cost <= s.spool.Room()
 			break
 		}
-		left.round, left.disk = left.round-cost, left.disk-cost
+		left.round, left.disk = left.round-int64(q.Size()), room-cost
 		if q == l.open {
 			l.closeOpen()
 		}
@@ -122,7 +126,11 @@ func (s *spooler) planSaveLocked(l *lane, left *allowance, now time.Time) *saveJ
 		}
 	}
 	if job.held == 0 && len(job.spill) == 0 {
-		s.failSaveLocked(l, outcome.ErrSpoolFull)
+		if l.disk.pressed {
+			s.wake.raise()
+		} else {
+			s.failSaveLocked(l, outcome.ErrSpoolFull)
+		}
 		return nil
 	}
 	if len(job.spill) > 0 {
@@ -153,7 +161,9 @@ func (s *spooler) commitSaveLocked(job *saveJob, now time.Time) {
 				q.saved, q.frames = inMemory, 0
 			}
 		}
-		s.failSaveLocked(l, job.err)
+		if !errors.Is(job.err, context.Canceled) {
+			s.failSaveLocked(l, job.err)
+		}
 		return
 	}
 	if l.disk.records == 0 {
@@ -161,10 +171,7 @@ func (s *spooler) commitSaveLocked(job *saveJob, now time.Time) {
 	}
 	for _, q := range l.inMemory() {
 		if q.saved == beingSaved {
-			q.saved = onDisk
-			l.disk.records += int64(q.Count())
-			q.answer(l.partition, -1, outcome.ErrSpooled)
-			s.ledger.settle(q)
+			s.savedLocked(l, q)
 		}
 	}
 	for _, q := range job.spill {
@@ -180,44 +187,53 @@ func (s *spooler) commitSaveLocked(job *saveJob, now time.Time) {
 	s.lanes.offerRoomLocked(l)
 }
 
-// close saves what is still in memory. The workers have ended.
-func (s *spooler) close() {
-	s.removeDelivered()
-	s.mu.Lock()
-	for _, l := range s.lanes.all {
-		l.disk.err = nil // each gets a last try
-	}
-	s.mu.Unlock()
-	for s.save() { // each round takes a bounded amount
-	}
-	for _, l := range s.lanes.all {
-		s.ack(l, 0)
-		err := l.handOver()
-		s.mu.Lock()
-		s.noteErrorLocked(err)
-		s.mu.Unlock()
-	}
-	_ = s.spool.Close() // the lock ends with the process at the latest
+// savedLocked is where a record becomes spooled: its batch has been synced.
+func (s *spooler) savedLocked(l *lane, q *queued) {
+	q.saved = onDisk
+	l.disk.records += int64(q.Count())
+	q.answer(l.partition, -1, outcome.ErrSpooled)
+	s.ledger.settle(q)
 }
 
-// handOver leaves on disk what the next producer needs to repeat nothing.
-func (l *lane) handOver() (err error) {
-	var saved []*queued
-	for _, q := range l.front {
-		if q.saved == onDisk {
-			saved = append(saved, q)
+// close saves what is still in memory, and what the next producer needs to
+// repeat nothing. The workers have ended, so no batch is in flight.
+func (s *spooler) close() {
+	s.remember()
+	s.removeDelivered()
+	lanes := s.lanesWhere(func(l *lane) bool { return l.hasWork() || l.disk.acked > 0 })
+	rests := make([]*spool.Rest, len(lanes))
+	for i, l := range lanes {
+		rests[i] = l.rest()
+	}
+	err := s.spool.Close(rests...)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.noteErrorLocked(err)
+	for i, l := range lanes {
+		unsaved := slices.DeleteFunc(l.inMemory(), func(q *queued) bool { return q.saved == onDisk })
+		for _, q := range unsaved[:rests[i].Saved] {
+			s.savedLocked(l, q)
+		}
+		l.disk.err = rests[i].Err
+		s.noteErrorLocked(l.disk.err)
+	}
+}
+
+func (l *lane) rest() *spool.Rest {
+	rest := &spool.Rest{Queue: l.disk.queue}
+	// Frames that could not be removed are ahead of the window, which then describes other records.
+	current := l.disk.acked == 0 && len(l.disk.refused) == 0
+	if current {
+		rest.Handover = l.window.Handover()
+	}
+	edited := slices.ContainsFunc(l.front, func(q *queued) bool { return q.saved == onDisk && q.edited })
+	for _, q := range l.inMemory() {
+		if q.saved != onDisk {
+			rest.Unsaved = append(rest.Unsaved, q.AppendPlain(nil))
+		} else if edited && current {
+			rest.Head = append(rest.Head, q.AppendPlain(nil))
 		}
 	}
-	if slices.ContainsFunc(saved, func(q *queued) bool { return q.edited }) {
-		frames := make([]batch.Plain, len(saved))
-		for i, q := range saved {
-			frames[i] = q.AppendPlain(nil)
-		}
-		err = l.disk.queue.ReplaceTaken(frames)
-	}
-	handover := l.window.Handover()
-	if err != nil || len(handover.Records) > len(saved) && len(l.disk.resume) == 0 {
-		handover.Records = nil
-	}
-	return errors.Join(err, l.disk.queue.Finish(handover))
+	return rest
 }

@@ -2,8 +2,10 @@ package producer
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
+	"github.com/evenkeel/evenkeel/internal/outcome"
 	"github.com/evenkeel/evenkeel/internal/producer/health"
 )
 
@@ -22,6 +24,7 @@ type Stats struct {
 	Rejected int64
 	Moved    int64
 	Stranded int64
+	SetAside int64
 
 	Stalls      int64
 	SpoolDamage int64
@@ -54,12 +57,16 @@ func (p *Producer) Stats() Stats {
 		s.Partitions[i] = l.stats()
 		s.Spooled += s.Partitions[i].Spooled
 		s.Pending += s.Partitions[i].Pending
+		if errors.Is(l.topic.gone, outcome.ErrUnknownTopic) {
+			s.Stranded += l.disk.records
+		}
 	}
+	s.Spooled += s.SetAside
 	if p.config.spools() {
 		s.SpoolBytes = p.disk.spool.Used()
 		for id, u := range p.disk.unclaimed {
 			s.Spooled += u.records
-			if t := p.topics.byName[id.Topic]; t != nil && t.lanes != nil && t.id != id.TopicID {
+			if t := p.topics.byName[id.Topic]; t != nil && (t.lanes != nil && t.id != id.TopicID || errors.Is(t.err, outcome.ErrUnknownTopic)) {
 				s.Stranded += u.records
 			}
 		}

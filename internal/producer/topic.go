@@ -3,6 +3,7 @@ package producer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -11,14 +12,24 @@ import (
 	"github.com/evenkeel/evenkeel/internal/cluster"
 	"github.com/evenkeel/evenkeel/internal/outcome"
 	"github.com/evenkeel/evenkeel/internal/producer/batch"
+	"github.com/evenkeel/evenkeel/internal/producer/spool"
 	"github.com/evenkeel/evenkeel/route"
 )
 
-// kafkaBatchLimit is the default of max.message.bytes.
-const kafkaBatchLimit = 1_048_588
+const (
+	// kafkaBatchLimit is the default of max.message.bytes.
+	kafkaBatchLimit = 1_048_588
+
+	// A topic that could not be found is looked for again, at most this often,
+	// while Send refuses its records at once.
+	lookAgainGap = 500 * time.Millisecond
+	// A refusal this old is not repeated without a short wait for a new answer.
+	staleRefusal  = 2 * time.Second
+	lookAgainWait = 500 * time.Millisecond
+)
 
 // catalog finds topics on first use (topic.go), and keeps their leaders,
-// partitions and configs current (metadata.go).
+// partitions and configs current (metadata.go). It forgets the idle ones (forget.go).
 type catalog struct {
 	*core
 	lanes *laneSet
@@ -27,6 +38,10 @@ type catalog struct {
 
 	byName map[string]*topic
 	recent *topic // the last one sent to, while it is usable
+
+	// known lets us accept a topic's records when no broker answers; see known.go.
+	known        map[string]spool.KnownTopic
+	knownChanged bool // since the spool last saved it
 }
 
 // topic is a topic that the producer has been asked to send to.
@@ -47,13 +62,14 @@ type topic struct {
 	formerID [16]byte // which a broker that is behind may still report
 	settings cluster.Settings
 
-	usedAt time.Time // when it last got a new batch
+	usedAt time.Time // when it last got a new batch, or was asked for
 
-	loading  bool
-	err      error     // why Send refuses its records
-	failedAt time.Time // of the look-up that failed
-	absence  cluster.Absence
-	gone     error // set once it is really missing
+	remembered bool // it was started from catalog.known, and no broker has confirmed it
+	loading    bool
+	err        error     // why Send refuses its records
+	failedAt   time.Time // of the look-up that failed
+	absence    cluster.Absence
+	gone       error // set once it is really missing
 }
 
 // Partitions returns how many partitions a topic has.
@@ -64,6 +80,7 @@ func (p *Producer) Partitions(ctx context.Context, topic string) (int32, error) 
 	if err != nil {
 		return 0, err
 	}
+	t.usedAt = time.Now()
 	return int32(len(t.lanes)), nil
 }
 
@@ -78,8 +95,10 @@ func (ct *catalog) usableLocked(ctx context.Context, name string) (*topic, error
 			t = ct.loadLocked(name)
 		}
 		if t.err != nil {
-			ct.wakeRefresh.raise() // it may have been created or mended since
-			return nil, t.err
+			if ct.reconsiderLocked(ctx, t); ct.byName[name] == t && t.err != nil {
+				return nil, t.err
+			}
+			continue
 		}
 		if !t.loading {
 			ct.recent = t
@@ -92,23 +111,74 @@ func (ct *catalog) usableLocked(ctx context.Context, name string) (*topic, error
 	return nil, ct.refusal
 }
 
+// reconsiderLocked sees to it that a refused topic is used soon after it is created or mended.
+func (ct *catalog) reconsiderLocked(ctx context.Context, t *topic) {
+	now := time.Now()
+	stale := now.Sub(t.usedAt) >= staleRefusal && now.Sub(t.failedAt) >= staleRefusal
+	if t.usedAt = now; t.lanes != nil {
+		ct.wakeRefresh.raise()
+		return
+	}
+	if ct.lookAgainLocked(t, now); stale {
+		ctx, cancel := context.WithTimeout(ctx, lookAgainWait)
+		defer cancel()
+		for t.loading && ct.awaitLocked(ctx, &ct.changed) == nil { // until the look-up ends
+		}
+	}
+}
+
 func (ct *catalog) loadLocked(name string) *topic {
-	t := &topic{name: name, loading: true}
+	t := &topic{name: name, usedAt: time.Now()}
 	ct.byName[name] = t
+	ct.lookUpLocked(t, ct.control.Find)
+	return t
+}
+
+func (ct *catalog) lookAgainLocked(t *topic, now time.Time) {
+	if !t.loading && now.Sub(t.failedAt) >= lookAgainGap {
+		ct.control.Rotate()
+		ct.lookUpLocked(t, func(ctx context.Context, name string) (cluster.Found, error) {
+			found, err := ct.control.Describe(ctx, name)
+			return found, cluster.TopicError(name, err)
+		})
+	}
+}
+
+// lookUpLocked starts a topic that has no lanes yet, in the background.
+func (ct *catalog) lookUpLocked(t *topic, find func(context.Context, string) (cluster.Found, error)) {
+	_, known := ct.known[t.name]
+	t.loading = true
 	ct.workers.Go(func() {
-		found, err := ct.control.Find(ct.ctx, name)
+		found, err := ct.find(t.name, known, find)
 		ct.mu.Lock()
 		defer ct.mu.Unlock()
-		if t.loading = false; err == nil {
-			err = ct.startLocked(t, found, time.Now())
+		now := time.Now()
+		switch t.loading = false; {
+		case err == nil:
+			err = ct.startLocked(t, found, now)
+		case known && found.Brokers == nil && cluster.IsOutage(err) && !ct.stopped:
+			err = ct.recallLocked(t, now)
+		case errors.Is(err, outcome.ErrUnknownTopic):
+			ct.unlearnLocked(t.name)
 		}
 		if err != nil {
-			t.err, t.failedAt = err, time.Now()
+			t.err, t.failedAt = err, now
 			ct.disk.reportUnclaimedLocked(t)
 		}
 		ct.announceLocked()
 	})
-	return t
+}
+
+// find gives a silent cluster only a short time if we can do without its answer.
+func (ct *catalog) find(name string, known bool, find func(context.Context, string) (cluster.Found, error)) (cluster.Found, error) {
+	if known {
+		ctx, cancel := context.WithTimeout(ct.ctx, recallAfter)
+		defer cancel()
+		if found, err := ct.control.Describe(ctx, name); err == nil || found.Brokers == nil {
+			return found, err
+		}
+	}
+	return find(ct.ctx, name)
 }
 
 func (ct *catalog) startLocked(t *topic, found cluster.Found, now time.Time) (err error) {
@@ -121,6 +191,7 @@ func (ct *catalog) startLocked(t *topic, found cluster.Found, now time.Time) (er
 	ct.applySettingsLocked(t, found.Settings)
 	ct.links.learnBrokersLocked(found.Brokers, now)
 	ct.applyPartitionsLocked(t, found.Partitions, now)
+	ct.learnLocked(t)
 	ct.disk.reportUnclaimedLocked(t)
 	ct.links.dispatchLocked(now)
 	return nil

@@ -53,9 +53,14 @@ func (ls *laneSet) failLocked(l *lane, q *queued, unknown bool, cause error) {
 		cause = fmt.Errorf("%w: it takes %d bytes, and the topic's max.message.bytes %s: %w", outcome.ErrTooLarge, q.Size(), l.topic.describeLimit(), cause)
 	}
 	cause = fmt.Errorf("topic %q partition %d: %w", l.topic.name, l.partition, cause)
-	if unknown {
+	switch {
+	case q.saved == onDisk && unknown:
+		ls.disk.keepRefusedLocked(l, q, fmt.Errorf("%w; an earlier attempt may have stored them", cause))
+	case q.saved == onDisk:
+		ls.disk.keepRefusedLocked(l, q, cause)
+	case unknown:
 		ls.concludeLocked(l, q, -1, outcome.Unknown(cause))
-	} else {
+	default:
 		ls.concludeLocked(l, q, -1, outcome.NotWritten(cause))
 	}
 }
@@ -80,7 +85,7 @@ func (ls *laneSet) pruneHeadLocked(l *lane, v sender.Verdict) {
 	if slices.Contains(bad, false) {
 		ls.failLocked(l, ls.carveLocked(l, l.front[0], func(i int) bool { return bad[i] }), v.Unknown, v.Err)
 	} else {
-		ls.failLocked(l, l.popHead(), false, v.Err)
+		ls.failLocked(l, l.popHead(), v.Unknown, v.Err)
 	}
 }
 
@@ -148,5 +153,8 @@ func (ls *laneSet) abandonLocked(l *lane, cause error) {
 			ls.failLocked(l, q, i < len(l.front) && l.window.MayBeStored(i), cause)
 		}
 	}
-	l.front, l.tail, l.open = nil, nil, nil
+	for _, r := range l.disk.refused { // their frames stay where they are
+		ls.releaseLocked(l, r.batch)
+	}
+	l.front, l.tail, l.open, l.disk.refused = nil, nil, nil, nil
 }

@@ -85,6 +85,9 @@ func (w *watcher) tick(last time.Time, interval time.Duration) (now time.Time, n
 	for _, l := range w.lanes.all {
 		w.judgeLocked(l, elapsed, now)
 	}
+	if w.config.spools() && w.disk.countCopiesLocked() {
+		w.disk.wake.raise()
+	}
 	busy, calm := false, true
 	for _, l := range w.lanes.all { // after all verdicts, so that nothing moves to a lane that stalls in this tick
 		w.tendLocked(l, now)
@@ -173,7 +176,7 @@ func (w *watcher) judgeLocked(l *lane, elapsed time.Duration, now time.Time) {
 		w.announceLocked()
 	}
 	l.overdue = overdue
-	if sample.Failing || overdue || l.silence >= max(2*usual, 2*quietThreshold) {
+	if l.topic.gone == nil && (sample.Failing || overdue || l.silence >= max(2*usual, 2*quietThreshold)) {
 		w.wakeRefresh.raise() // there may be a new leader
 	}
 	w.reweighLocked(l, now)

@@ -53,7 +53,7 @@ The exit status is 1 if part of the spool is damaged.`,
 			if err := checkSpoolDir(args[0]); err != nil {
 				return err
 			}
-			s, err := spool.Read(args[0])
+			s, err := spool.Read(nil, args[0])
 			if err != nil {
 				return err
 			}
@@ -101,7 +101,7 @@ func writeSpooledRecords(w io.Writer, s *spool.Spool) error {
 }
 
 func describeSpool(s *spool.Spool) spoolReport {
-	report := spoolReport{Cluster: s.Cluster, Partitions: []spoolPartition{}, Damage: []string{}, Unfinished: []string{}}
+	report := spoolReport{Cluster: s.Cluster(), Partitions: []spoolPartition{}, Damage: []string{}, Unfinished: []string{}}
 	for _, q := range s.Queues {
 		records, bytes := q.Unread()
 		report.Records, report.Bytes = report.Records+int64(records), report.Bytes+bytes

@@ -73,7 +73,7 @@ func (p *producing) audit(required uint64, mode logcheck.Mode) {
 }
 
 func spooledIn(dir string) int64 {
-	s, err := spool.Read(dir)
+	s, err := spool.Read(nil, dir)
 	if err != nil {
 		return 0
 	}

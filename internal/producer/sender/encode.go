@@ -75,7 +75,7 @@ func (r *wireRequest) appendRequest(dst []byte) (_ []byte, splices []cluster.Spl
 		for _, part := range parts {
 			records := part.Batch.Stamped(part.Stamp)
 			dst = appendLength(kbin.AppendInt32(dst, part.Partition), len(records))
-			if len(records) < smallestSplice {
+			if len(records) < smallestSplice || r.pipe != nil && !r.pipe.Splices() {
 				dst = append(dst, records...)
 			} else {
 				splices = append(splices, cluster.Splice{At: len(dst), Bytes: records})

@@ -70,6 +70,18 @@ func NewWindow(idempotent bool) Window { return Window{idempotent: idempotent, l
 // Len is how many of the queue's first batches must stay as they are.
 func (w *Window) Len() int { return len(w.slots) }
 
+// Sizes lists how many records each of those batches has.
+func (w *Window) Sizes() []int32 {
+	sizes := make([]int32, len(w.slots))
+	for i, s := range w.slots {
+		sizes[i] = s.records
+	}
+	return sizes
+}
+
+// Needs reports whether nothing can go before the queue has a batch at this position.
+func (w *Window) Needs(index int) bool { return index <= w.probe }
+
 // Flying is the number of attempts that await Report.
 func (w *Window) Flying() int { return w.flying }
 
@@ -227,6 +239,14 @@ func (w *Window) Resume(h batch.Handover) {
 		w.slots = append(w.slots, slot{records: records, stamp: stamp, stamped: true, doubt: true})
 		stamp.Sequence += records
 	}
+}
+
+// Doubted returns the producer id under which batches are in doubt, if any are.
+func (w *Window) Doubted() (id int64, ok bool) {
+	if last := w.lastInDoubt(); last >= 0 && w.slots[last].stamped {
+		return w.slots[last].stamp.ProducerID, true
+	}
+	return 0, false
 }
 
 // MayBeStored reports whether the batch at a queue position may be in the log.

@@ -1,18 +1,22 @@
 package spool
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"hash/crc32"
 
 	"github.com/evenkeel/evenkeel/internal/producer/batch"
 )
 
-// A segment file is a header and then frames. docs/formats.md describes both.
+// A segment is a header and then frames. docs/formats.md describes both.
 const (
 	headerSize      = 50
 	frameHeaderSize = 12
+	batchHeaderSize = 61
 	frameMarker     = "EKfr"
+	noteMarker      = "EKjs"
 
 	// handoverBatches is how many batches in doubt a header can describe.
 	handoverBatches = 5
@@ -57,28 +61,71 @@ func checksum(offset int, payload []byte) uint32 {
 	return crc32.Update(uint32(offset), castagnoli, payload)
 }
 
-func appendFrameHeader(dst []byte, offset int, payload []byte) []byte {
-	dst = order.AppendUint32(append(dst, frameMarker...), uint32(len(payload)))
+func appendFrameHeader(dst []byte, marker string, offset int, payload []byte) []byte {
+	dst = order.AppendUint32(append(dst, marker...), uint32(len(payload)))
 	return order.AppendUint32(dst, checksum(offset, payload))
+}
+
+func framesSize(frames []batch.Plain) (size int) {
+	for _, frame := range frames {
+		size += frameHeaderSize + len(frame)
+	}
+	return size
+}
+
+// writeFrames writes the frames that are to start at offset in their segment.
+func writeFrames(out *bufio.Writer, offset int, frames []batch.Plain) {
+	for _, frame := range frames {
+		_, _ = out.Write(appendFrameHeader(out.AvailableBuffer(), frameMarker, offset, frame))
+		_, _ = out.Write(frame)
+		offset += frameHeaderSize + len(frame)
+	}
+}
+
+func writeSegment(out *bufio.Writer, frames []batch.Plain) {
+	_, _ = out.Write(header{Acked: headerSize, Synced: uint32(headerSize + framesSize(frames))}.encode())
+	writeFrames(out, headerSize, frames)
+}
+
+// encodeNote frames the JSON form of the spool's bookkeeping.
+func encodeNote[T any](value T) []byte {
+	text, _ := json.Marshal(value) // The spool's own types cannot fail.
+	return append(appendFrameHeader(nil, noteMarker, 0, text), text...)
+}
+
+// decodeNote reads the note that starts data. Its size is zero if it is damaged.
+func decodeNote[T any](data []byte) (value T, size int) {
+	text := intactPayload(data, noteMarker, 0)
+	if text == nil || json.Unmarshal(text, &value) != nil {
+		return *new(T), 0
+	}
+	return value, frameHeaderSize + len(text)
 }
 
 // frameSize is the size that the frame starting data claims to have.
 func frameSize(data []byte) int64 { return frameHeaderSize + int64(order.Uint32(data[4:])) }
 
-// intactFrame returns the batch that starts data, which is from offset in its file, or nil.
-func intactFrame(data []byte, offset int) batch.Plain {
-	if len(data) <= frameHeaderSize || string(data[:4]) != frameMarker || frameSize(data) > int64(len(data)) {
+func intactPayload(data []byte, marker string, offset int) []byte {
+	if len(data) <= frameHeaderSize || string(data[:4]) != marker || frameSize(data) > int64(len(data)) {
 		return nil
 	}
 	payload := data[frameHeaderSize:frameSize(data)]
-	if len(payload) < batch.SizeAlone(0) || checksum(offset, payload) != order.Uint32(data[8:]) {
+	if checksum(offset, payload) != order.Uint32(data[8:]) {
 		return nil
 	}
 	return payload
 }
 
-// nextFrame finds the first intact frame at or after offset in a whole file.
-// If there is none, it returns the file's length and nil.
+// intactFrame returns the batch that starts data, which is from offset in its segment, or nil.
+func intactFrame(data []byte, offset int) batch.Plain {
+	if payload := intactPayload(data, frameMarker, offset); len(payload) >= batchHeaderSize {
+		return payload
+	}
+	return nil
+}
+
+// nextFrame finds the first intact frame at or after offset in a whole segment.
+// If there is none, it returns the segment's length and nil.
 func nextFrame(file []byte, offset int) (int, batch.Plain) {
 	for ; offset < len(file); offset++ {
 		skip := bytes.Index(file[offset:], []byte(frameMarker))
@@ -93,7 +140,7 @@ func nextFrame(file []byte, offset int) (int, batch.Plain) {
 	return len(file), nil
 }
 
-// intactUpTo reports whether a whole file has only intact frames before end.
+// intactUpTo reports whether a whole segment has only intact frames before end.
 func intactUpTo(file []byte, end int) bool {
 	for offset := headerSize; offset < end; {
 		at, frame := nextFrame(file, offset)

@@ -1,11 +1,7 @@
 package spool
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -14,9 +10,8 @@ import (
 )
 
 const (
-	segmentSuffix  = "seg"
-	damagedSuffix  = ".damaged"
-	unfinishedFile = "unfinished"
+	segmentSuffix  = ".seg"
+	largestSegment = 8 << 20
 )
 
 // Queue is one partition's batches on disk. A batch is appended, then taken by
@@ -31,32 +26,33 @@ type Queue struct {
 	Handover batch.Handover
 
 	spool      *Spool
-	dir        string
+	aside      bool // It holds the records that were set aside from the queue of this ID.
 	segments   []*segment
-	nextNumber uint64
-	taken      []frameEnd
+	nextNumber uint64 // of a file; past any that a pack or the resume file has passed
+	taken      []takenFrame
 	lost       int
+	used       bool // It has had a segment since opening.
+	moved      bool // since opening, so that Handover no longer fits
+	// unsyncedRemoval means that a power cut might bring back a drained file.
+	unsyncedRemoval bool
 }
 
-type segment struct {
-	path    string
-	size    int
-	synced  int // as found on opening; past size if the file ends in damage
-	acked   int // offsets: acked <= read
-	read    int
-	records int  // not yet taken
-	closed  bool // to appends
-	damaged bool
-	torn    bool // the file goes on past size with an unfinished write
-}
-
-type frameEnd struct {
+type takenFrame struct {
+	frameID
 	segment *segment
-	offset  int
+	end     int
 }
 
-func (q *Queue) path(number uint64) string {
-	return filepath.Join(q.dir, fmt.Sprintf("%016d.%s", number, segmentSuffix))
+func (q *Queue) name() queueName { return queueName{q.ID, q.aside} }
+
+func (q *Queue) dir() string { return filepath.Join(q.spool.clusterDir(), q.name().String()) }
+
+func numbered(dir string, number uint64, suffix string) string {
+	return filepath.Join(dir, fmt.Sprintf("%016d%s", number, suffix))
+}
+
+func (q *Queue) emptySegment(at place, path string) *segment {
+	return &segment{place: at, files: &q.spool.files, path: path, size: headerSize, acked: headerSize, read: headerSize}
 }
 
 // Unread is what has been appended and not taken.
@@ -76,46 +72,51 @@ func (q *Queue) Lost() int {
 	return lost
 }
 
-// Append makes batches durable, all or none. The first held of them count as
-// taken already, which requires that nothing is unread.
-func (q *Queue) Append(batches []batch.Plain, held int) error {
-	s, fresh := q.writable()
-	write := s.extend
-	if fresh {
-		write = s.create
+// Cost is the disk space that one Append of so many frames, with so many bytes in all, would take.
+func (q *Queue) Cost(frames, bytes int) int64 {
+	bytes += frames * frameHeaderSize
+	if s := q.writable(); s != nil {
+		return fileCost(s.size+bytes) - fileCost(s.size)
 	}
-	if err := write(batches); err != nil {
-		s.closed = true // after a failed sync, nothing more is known about the file
+	return fileCost(headerSize+bytes) + q.spool.missingDirs(q.dir())
+}
+
+// Append makes frames durable, all or none. The first held of them count as
+// taken already, which requires that nothing is unread. It does not check the cap.
+func (q *Queue) Append(frames []batch.Plain, held int) error {
+	s := q.writable()
+	if s == nil {
+		s = q.emptySegment(place{Number: q.nextNumber}, numbered(q.dir(), q.nextNumber, segmentSuffix))
+		if err := s.create(frames); err != nil {
+			return err
+		}
+		q.nextNumber, q.unsyncedRemoval = q.nextNumber+1, false
+		q.push(s)
+	} else if err := s.extend(frames); err != nil {
+		s.closed = true // After a failed sync, nothing more is known about the file.
 		return err
 	}
-	if fresh {
-		q.segments = append(q.segments, s)
-		q.nextNumber++
-		q.spool.used.Add(headerSize)
-	}
-	for i, b := range batches {
-		s.size += frameHeaderSize + len(b)
-		s.records += b.Count()
-		q.spool.used.Add(int64(frameHeaderSize + len(b)))
-		if i < held {
-			q.take(s, b)
-		}
+	s.count(frames)
+	for _, frame := range frames[:held] {
+		q.take(s, frame)
 	}
 	return nil
 }
 
-func (q *Queue) writable() (s *segment, fresh bool) {
-	if len(q.segments) > 0 {
-		last := q.segments[len(q.segments)-1]
-		if !last.closed && int64(last.size) < min(largestSegment, q.spool.limit/16) {
-			return last, false
-		}
-	}
-	return emptySegment(q.path(q.nextNumber)), true
+func (q *Queue) push(s *segment) {
+	q.segments, q.used = append(q.segments, s), true
+	q.spool.segmentCount(q).Add(1)
 }
 
-func emptySegment(path string) *segment {
-	return &segment{path: path, size: headerSize, acked: headerSize, read: headerSize}
+// writable returns nil if the next frames need a new file.
+func (q *Queue) writable() *segment {
+	if len(q.segments) > 0 {
+		last := q.segments[len(q.segments)-1]
+		if !last.closed && last.size < q.spool.segmentSize {
+			return last
+		}
+	}
+	return nil
 }
 
 // Peek returns the oldest batch that is not taken, or nil. It reads into
@@ -129,7 +130,7 @@ func (q *Queue) Peek(scratch *[]byte) (batch.Plain, error) {
 		if err != nil {
 			return nil, err
 		}
-		q.lost += lost
+		q.lost, q.moved = q.lost+lost, q.moved || lost > 0
 	}
 	return nil, nil
 }
@@ -143,126 +144,88 @@ func (q *Queue) reading() *segment {
 	return nil
 }
 
-// peek returns nil if there is no intact frame at the read offset.
-func (s *segment) peek(scratch *[]byte) (batch.Plain, error) {
-	f, err := os.Open(s.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	read := func(n int) ([]byte, error) {
-		*scratch = slices.Grow((*scratch)[:0], n)[:n]
-		n, err := f.ReadAt(*scratch, int64(s.read))
-		if errors.Is(err, io.EOF) {
-			err = nil // a short frame is damage, not a failure to read
-		}
-		return (*scratch)[:n], err
-	}
-	data, err := read(frameHeaderSize)
-	if err == nil && len(data) == frameHeaderSize && frameSize(data) <= int64(s.size-s.read) {
-		data, err = read(int(frameSize(data)))
-	}
-	if err != nil {
-		return nil, err
-	}
-	return intactFrame(data, s.read), nil
-}
-
-// skipDamage moves on to the next intact frame, and counts the records anew.
-func (s *segment) skipDamage() (lost int, err error) {
-	file, err := os.ReadFile(s.path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return 0, err
-	}
-	file = file[:min(len(file), s.size)]
-	at, frame := nextFrame(file, s.read)
-	s.read = s.size
-	if frame != nil {
-		s.read = at
-	}
-	left := 0
-	for ; frame != nil; at, frame = nextFrame(file, at+frameHeaderSize+len(frame)) {
-		left += frame.Count()
-	}
-	lost = s.records - left
-	s.records, s.damaged, s.closed = left, s.damaged || lost > 0, true
-	return lost, nil
-}
-
 // Take moves past the batch that Peek has just returned.
-func (q *Queue) Take(b batch.Plain) { q.take(q.reading(), b) }
+func (q *Queue) Take(frame batch.Plain) { q.take(q.reading(), frame) }
 
-func (q *Queue) take(s *segment, b batch.Plain) {
-	s.read += frameHeaderSize + len(b)
-	s.records -= b.Count()
-	q.taken = append(q.taken, frameEnd{segment: s, offset: s.read})
+func (q *Queue) take(s *segment, frame batch.Plain) {
+	s.read += frameHeaderSize + len(frame)
+	s.records -= frame.Count()
+	q.taken = append(q.taken, takenFrame{frameID: identify(frame), segment: s, end: s.read})
+}
+
+// Rewind makes every taken batch unread again, so that its memory can be given back.
+func (q *Queue) Rewind() {
+	for _, frame := range q.taken {
+		frame.segment.read = frame.segment.acked
+		frame.segment.records += int(frame.records)
+	}
+	q.taken = nil
 }
 
 // Ack removes the n oldest taken batches and gives back the space that it can.
-// It does not sync: a crash that undoes it only repeats records.
+// A power cut may undo it, which only repeats records. After an error they
+// still count as acknowledged, and the next call tries the disk again.
 func (q *Queue) Ack(n int) error {
-	for _, end := range q.taken[:n] {
-		end.segment.acked = end.offset
+	q.pass(n)
+	if err := q.retireDrained(); err != nil || n == 0 || len(q.segments) == 0 {
+		return err
+	}
+	return q.segments[0].writeHeader(q.segments[0].header())
+}
+
+// pass is the part of Ack that stays in memory.
+func (q *Queue) pass(n int) {
+	for _, frame := range q.taken[:n] {
+		frame.segment.acked, q.moved = frame.end, true
 	}
 	q.taken = slices.Delete(q.taken, 0, n)
-	for len(q.segments) > 0 {
-		s := q.segments[0]
-		if s == q.reading() || len(q.taken) > 0 && q.taken[0].segment == s {
-			if n == 0 {
-				return nil
-			}
-			return s.rewriteHeader(s.header(), false)
+}
+
+// first returns the index of the first segment that has something to deliver,
+// or the number of segments.
+func (q *Queue) first() int {
+	reading := q.reading()
+	for i, s := range q.segments {
+		if s == reading || len(q.taken) > 0 && q.taken[0].segment == s {
+			return i
 		}
-		if err := s.remove(); err != nil {
+	}
+	return len(q.segments)
+}
+
+func (q *Queue) retireDrained() error {
+	for range q.first() {
+		s := q.segments[0]
+		// If an earlier file came back and this one did not, the gap would be reported as damage.
+		if s.pack == nil && q.unsyncedRemoval {
+			if err := q.spool.disk.SyncDir(q.dir()); err != nil {
+				return err
+			}
+		}
+		if err := s.retire(); err != nil {
 			return err
 		}
+		q.unsyncedRemoval = q.unsyncedRemoval || s.pack == nil
 		q.segments = slices.Delete(q.segments, 0, 1)
-		q.spool.used.Add(-int64(s.size))
-	}
-	for dir := q.dir; dir != filepath.Clean(q.spool.dir) && os.Remove(dir) == nil; { // stops at the first that is not empty
-		dir = filepath.Dir(dir)
+		q.spool.segmentCount(q).Add(-1)
 	}
 	return nil
 }
 
-// ReplaceTaken puts batches in the place of all that are taken, of which there
-// must be some. Only Finish may follow it.
-func (q *Queue) ReplaceTaken(batches []batch.Plain) error {
-	last := q.taken[len(q.taken)-1].segment
-	for q.reading() == last {
-		frame, err := q.Peek(new([]byte))
-		if err != nil {
-			return err
-		}
-		if q.reading() == last {
-			batches = append(batches, frame)
-			q.Take(frame)
-		}
+// Drop forgets the queue and removes its directories, if it is empty. Until
+// then they stay, so that a queue that fills again has only a file to make.
+func (q *Queue) Drop() {
+	if len(q.segments) > 0 {
+		return
 	}
-	if last.damaged {
-		return fmt.Errorf("%s is damaged, so it is kept as it is", last.path)
+	s, cluster := q.spool, q.spool.clusterDir()
+	for dir := q.dir(); dir != cluster && s.cost(dir) > 0 && s.remove(dir) == nil; {
+		dir = filepath.Dir(dir)
 	}
-	fresh := emptySegment(last.path)
-	if err := fresh.create(batches); err != nil {
-		return err
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// The numbers of a directory that stays must go on, since its old files could come back.
+	if s.queues[q.name()] == q && !s.pinned[q.name()] && s.cost(filepath.Join(cluster, q.name().String())) == 0 {
+		delete(s.queues, q.name())
 	}
-	for _, b := range batches {
-		fresh.size += frameHeaderSize + len(b)
-	}
-	q.spool.used.Add(int64(fresh.size - last.size))
-	*last, q.taken = *fresh, nil
-	return q.Ack(0)
-}
-
-// Finish records durably where the next process is to start.
-func (q *Queue) Finish(handover batch.Handover) error {
-	if len(q.segments) == 0 {
-		return nil
-	}
-	h := q.segments[0].header()
-	h.First = handover.First
-	copy(h.InDoubt[:], handover.Records)
-	return errors.Join(q.segments[0].rewriteHeader(h, true), syncDir(q.dir))
 }

@@ -1,200 +1,326 @@
 // Package spool keeps lanes on disk: for each partition, a queue of batches in
-// append-only segment files.
+// append-only segment files. docs/formats.md describes the files.
 //
 // An embedded database would do less for more. A memory-mapped one counts a
 // replay against resident memory, never shrinks its file, and cannot open after
 // damage to its index. Here a drained segment is deleted, and every intact
 // frame can be found without an index. For the same reason, the format version,
 // cluster, topic and partition are in the path, where no flipped byte can lose them.
+//
+// What adds records is synced before it returns. What removes them is not,
+// because a power cut that undoes it only repeats them. The tests cut the power
+// at every operation, and show that each sync is needed.
 package spool
 
 import (
-	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
-
-	"github.com/gofrs/flock"
 
 	"github.com/evenkeel/evenkeel/internal/outcome"
 )
 
 const (
-	versionDir    = "v1"
+	versionDir    = "v2"
+	oldVersionDir = "v1"
 	clusterPrefix = "cluster-"
 	lockFile      = "lock"
 
-	largestSegment = 8 << 20
+	// bookkeeping is the room that is kept for replacing the small files.
+	bookkeeping = 4 * blockSize
 )
 
 var anyVersionDir = regexp.MustCompile(`^v\d+$`)
 
-// ID names a queue. The topic id tells a recreated topic from the old one.
-type ID struct {
-	Topic     string
-	TopicID   [16]byte
-	Partition int32
-}
+// ErrOtherCluster means that the spool holds records for another cluster.
+var ErrOtherCluster = errors.New("the spool belongs to another cluster")
 
-// Damage is a part of a file that could not be read back.
-type Damage struct {
-	File   string
-	Offset int
-	Bytes  int
-	// Torn means that a crash cut off a write before it counted as spooled.
-	Torn bool
-}
-
-func (d Damage) String() string {
-	switch {
-	case d.Torn:
-		return fmt.Sprintf("%s: a crash cut off the last write (%d bytes at %d)", d.File, d.Bytes, d.Offset)
-	case d.Bytes == 0:
-		return d.File + ": missing or cut short"
-	default:
-		return fmt.Sprintf("%s: %d bytes at %d are damaged or missing", d.File, d.Bytes, d.Offset)
-	}
-}
-
-// Spool is a directory of queues. Different queues may be appended to at the
-// same time; all other calls need the spool to themselves.
+// Spool is a directory of queues.
+//
+// Different queues may be used at the same time, and Remember beside them. Drop,
+// Close, and Bind to another cluster need all of that to have ended. The other
+// methods do no I/O, and may be called at any time.
 type Spool struct {
-	// Cluster, Queues and Damage are what the directory held when it was opened.
-	Cluster string
-	Queues  []*Queue
-	Damage  []Damage
+	// Queues, Aside and Damage are what the directory held when it was opened.
+	Queues []*Queue
+	Aside  []*Queue // of records that were set aside; see [Queue.Split]
+	Damage []Damage
 
-	dir   string
-	limit int64
-	used  atomic.Int64
-	lock  *flock.Flock
+	files
+	root        string // the version's directory
+	limit       int64
+	segmentSize int // past which a queue starts a new file
+	lock        io.Closer
+	closing     uint64         // the number of the latest Close
+	repairs     []func() error // that reading found due, and only Open may make
 
-	// nextNumbers, by directory, keeps a new queue's segments from taking the
-	// names of damaged files that a drained one has left.
-	nextNumbers map[string]uint64
+	segments, asideSegments, setAside atomic.Int64
+	knownIsDurable                    bool
+
+	mu      sync.Mutex // never held during I/O
+	cluster string
+	known   *Known
+	queues  map[queueName]*Queue
+	// pinned has the queues that a pack or the resume file names. They are never
+	// forgotten, since their next files must be numbered past those.
+	pinned map[queueName]bool
 }
 
-// Open takes dir, creating it if need be, for a producer to the given cluster.
-func Open(dir, cluster string, limit int64) (*Spool, error) {
-	if err := makeDirs(dir); err != nil {
-		return nil, err
-	}
-	lock := flock.New(filepath.Join(dir, lockFile))
-	if locked, err := lock.TryLock(); err != nil {
-		return nil, err
-	} else if !locked {
-		return nil, fmt.Errorf("%s: %w", dir, outcome.ErrSpoolInUse)
-	}
-	s, err := Read(dir)
-	if err == nil && len(s.Queues) > 0 && s.Cluster != cluster {
-		err = fmt.Errorf("%s holds records for cluster %q, but these brokers are cluster %q", dir, s.Cluster, cluster)
-	}
-	if err == nil {
-		err = s.tidy()
-	}
+func newSpool(disk Disk, dir string) (*Spool, error) {
+	dir, err := filepath.Abs(dir)
+	s := &Spool{files: files{disk: orOS(disk), dir: dir, costs: map[string]int64{}, durable: map[string]bool{}}}
+	s.reset("")
+	return s, err
+}
+
+// reset makes the spool an empty one of a cluster.
+func (s *Spool) reset(cluster string) {
+	s.cluster, s.queues, s.pinned = cluster, map[queueName]*Queue{}, map[queueName]bool{}
+}
+
+// Open takes dir, creating it if need be, and brings it to the current format.
+// A nil disk is the operating system's.
+func Open(disk Disk, dir string, limit int64) (*Spool, error) {
+	s, err := newSpool(disk, dir)
 	if err != nil {
-		return nil, errors.Join(err, lock.Close())
+		return nil, err
 	}
-	s.Cluster, s.limit, s.lock = cluster, limit, lock
+	if err := s.makeDirs(s.dir); err != nil {
+		return nil, err
+	}
+	if s.lock, err = s.disk.Lock(filepath.Join(s.dir, lockFile)); errors.Is(err, outcome.ErrSpoolInUse) {
+		return nil, fmt.Errorf("%s: %w", dir, err)
+	} else if err != nil {
+		return nil, err
+	}
+	s.limit, s.segmentSize = limit, int(min(largestSegment, limit/16))
+	if err := s.recover(); err != nil {
+		return nil, errors.Join(err, s.lock.Close())
+	}
 	return s, nil
 }
 
-// Read opens dir only to look: it takes no lock, and the caller must not call
-// Append, Ack or Finish on its queues.
-func Read(dir string) (*Spool, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	for _, entry := range entries {
-		if name := entry.Name(); name != versionDir && anyVersionDir.MatchString(name) {
-			return nil, fmt.Errorf("%s has spool format %s, but this evenkeel reads only %s", dir, name, versionDir)
-		}
-	}
-	s := &Spool{dir: dir, nextNumbers: map[string]uint64{}}
-	root := filepath.Join(dir, versionDir)
-	return s, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil // never written, or just drained
-		}
-		if err != nil || !entry.IsDir() {
-			return err
-		}
-		if cluster, id, ok := parsePath(strings.TrimPrefix(path, root)); ok {
-			return s.recover(path, cluster, id)
-		}
-		return nil
-	})
-}
-
-func (s *Spool) recover(path, cluster string, id ID) error {
-	q := &Queue{ID: id, spool: s, dir: path}
-	if err := q.scan(); err != nil {
+func (s *Spool) recover() error {
+	if err := s.findVersion(); err != nil {
 		return err
 	}
-	if len(q.segments) == 0 {
-		s.nextNumbers[path] = q.nextNumber
-		return nil
+	// Version 2 only adds to version 1, so one rename migrates a spool. The
+	// name makes older releases refuse it, where they would miss part of it.
+	if root := filepath.Join(s.dir, versionDir); s.root != root {
+		if err := s.disk.Rename(s.root, root); err != nil {
+			return err
+		}
+		s.root = root
 	}
-	if len(s.Queues) > 0 && cluster != s.Cluster {
-		return fmt.Errorf("%s holds records for two clusters, %q and %q", s.dir, s.Cluster, cluster)
+	if err := s.makeDirs(s.root); err != nil {
+		return err
 	}
-	s.Cluster, s.Queues = cluster, append(s.Queues, q)
+	if err := s.scan(); err != nil {
+		return err
+	}
+	for _, repair := range s.repairs {
+		if err := repair(); err != nil {
+			return err
+		}
+	}
+	s.repairs = nil
+	for _, q := range s.sortedQueues() {
+		q.Drop()
+	}
+	return s.clearDrained()
+}
+
+// Read opens dir only to look. It takes no lock and changes nothing, so the
+// caller may only Peek and Take.
+func Read(disk Disk, dir string) (*Spool, error) {
+	s, err := newSpool(disk, dir)
+	if err == nil {
+		err = s.findVersion()
+	}
+	if err == nil {
+		err = s.scan()
+	}
+	return s, err
+}
+
+func (s *Spool) findVersion() error {
+	entries, err := s.disk.ReadDir(s.dir)
+	for _, entry := range entries {
+		switch name := entry.Name(); {
+		case !anyVersionDir.MatchString(name):
+		case name != versionDir && name != oldVersionDir:
+			return fmt.Errorf("%s has spool format %s, but this evenkeel reads only %s and %s", s.dir, name, oldVersionDir, versionDir)
+		case s.root != "":
+			return fmt.Errorf("%s holds two spools, %s and %s: move one into a directory of its own", s.dir, oldVersionDir, versionDir)
+		default:
+			s.root = filepath.Join(s.dir, name)
+		}
+	}
+	if s.root == "" {
+		s.root = filepath.Join(s.dir, versionDir)
+	}
+	return err
+}
+
+// clusters lists the ids that have a directory, and charges for the files beside those.
+func (s *Spool) clusters() (clusters []string, err error) {
+	entries, err := s.list(s.root)
+	for _, entry := range entries {
+		escaped, ok := strings.CutPrefix(entry.Name(), clusterPrefix)
+		if cluster, err := url.PathUnescape(escaped); ok && err == nil && entry.IsDir() {
+			clusters = append(clusters, cluster)
+		} else if info, err := entry.Info(); err == nil {
+			s.charge(filepath.Join(s.root, entry.Name()), fileCost(int(info.Size())))
+		}
+	}
+	return clusters, err
+}
+
+// scan finds the one cluster that has records, or else the one that is remembered.
+func (s *Spool) scan() error {
+	clusters, err := s.clusters()
+	if err != nil {
+		return err
+	}
+	cluster, queues, pinned, closing := "", s.queues, s.pinned, s.closing
+	for _, candidate := range clusters {
+		held := len(s.Queues) + len(s.Aside)
+		s.reset(candidate)
+		if err := s.scanCluster(); err != nil {
+			return err
+		}
+		s.listQueues()
+		if len(s.Queues)+len(s.Aside) == held {
+			continue
+		} else if held > 0 {
+			return fmt.Errorf("%s holds records for two clusters, %q and %q", s.dir, cluster, candidate)
+		}
+		cluster, queues, pinned, closing = candidate, s.queues, s.pinned, s.closing
+	}
+	s.cluster, s.queues, s.pinned, s.closing = cluster, queues, pinned, closing
+	if known, ok := Recall(s.disk, s.dir); ok && (known.Cluster == cluster || len(s.Queues)+len(s.Aside) == 0) {
+		s.cluster, s.known = known.Cluster, &known
+	}
 	return nil
 }
 
-// NewQueue returns an empty queue for an id that is not among Queues. It
-// touches the disk only when appended to.
-func (s *Spool) NewQueue(id ID) *Queue {
-	dir := filepath.Join(s.dir, versionDir, clusterPrefix+url.PathEscape(s.Cluster),
-		hex.EncodeToString(id.TopicID[:]), url.PathEscape(id.Topic), strconv.Itoa(int(id.Partition)))
-	return &Queue{ID: id, spool: s, dir: dir, nextNumber: s.nextNumbers[dir]}
-}
-
-func parsePath(relative string) (cluster string, id ID, ok bool) {
-	parts := strings.Split(filepath.ToSlash(relative), "/")[1:]
-	if len(parts) != 4 {
-		return "", ID{}, false
+func (s *Spool) listQueues() {
+	for _, q := range s.sortedQueues() {
+		records, _ := q.Unread()
+		switch {
+		case records == 0:
+			for _, drained := range q.segments {
+				s.repairs = append(s.repairs, drained.retire)
+			}
+			s.segmentCount(q).Add(-int64(len(q.segments)))
+			q.segments = nil
+			continue
+		case q.aside:
+			s.Aside = append(s.Aside, q)
+			s.setAside.Add(int64(records))
+		default:
+			s.Queues = append(s.Queues, q)
+		}
+		s.repairs = append(s.repairs, q.retireDrained)
 	}
-	cluster, clusterErr := url.PathUnescape(strings.TrimPrefix(parts[0], clusterPrefix))
-	topicID, idErr := hex.DecodeString(parts[1])
-	topic, topicErr := url.PathUnescape(parts[2])
-	partition, partitionErr := strconv.ParseUint(parts[3], 10, 31)
-	id = ID{Topic: topic, Partition: int32(partition)}
-	copy(id.TopicID[:], topicID)
-	return cluster, id, errors.Join(clusterErr, idErr, topicErr, partitionErr) == nil
 }
 
-// Used is the size of the spool's segments. It may be called at any time.
+// clearDrained removes what is left of the clusters for which no record is held.
+func (s *Spool) clearDrained() error {
+	clusters, err := s.clusters()
+	if s.holdsRecords() {
+		clusters = slices.DeleteFunc(clusters, func(cluster string) bool { return cluster == s.cluster })
+	}
+	for _, cluster := range clusters {
+		_, clearErr := s.clear(s.dirOf(cluster))
+		err = errors.Join(err, clearErr)
+	}
+	return err
+}
+
+// Cluster is the one that the spool holds records for, remembers or was bound to. It is empty if there is none.
+func (s *Spool) Cluster() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.cluster
+}
+
+// Bind gives the spool to a cluster. It refuses another one while any record is
+// held, and otherwise forgets what it remembered.
+func (s *Spool) Bind(cluster string) error {
+	if old := s.Cluster(); cluster == old {
+		return nil
+	} else if s.holdsRecords() {
+		return fmt.Errorf("%w: %s holds records for cluster %q, but these brokers are cluster %q", ErrOtherCluster, s.dir, old, cluster)
+	}
+	if err := errors.Join(s.clearDrained(), s.remove(filepath.Join(s.root, knownFile))); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cluster, s.known = cluster, nil
+	return nil
+}
+
+func (s *Spool) dirOf(cluster string) string {
+	return filepath.Join(s.root, clusterPrefix+url.PathEscape(cluster))
+}
+
+func (s *Spool) clusterDir() string { return s.dirOf(s.Cluster()) }
+
+// Queue returns the one queue of an id. A new one touches the disk only when appended to.
+func (s *Spool) Queue(id ID) *Queue { return s.queue(queueName{ID: id}) }
+
+func (s *Spool) queue(name queueName) *Queue {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.queues[name] == nil {
+		s.queues[name] = &Queue{ID: name.ID, aside: name.aside, spool: s}
+	}
+	return s.queues[name]
+}
+
+func (s *Spool) segmentCount(q *Queue) *atomic.Int64 {
+	if q.aside {
+		return &s.asideSegments
+	}
+	return &s.segments
+}
+
+// Empty reports whether no record waits to be delivered. Those set aside do not count.
+func (s *Spool) Empty() bool { return s.segments.Load() == 0 }
+
+func (s *Spool) holdsRecords() bool { return !s.Empty() || s.asideSegments.Load() > 0 }
+
+// Used is the disk space that the spool takes, in whole blocks and with its directories.
 func (s *Spool) Used() int64 { return s.used.Load() }
 
-// Room is how much more may be appended, counted by Cost. Append does not check it.
-func (s *Spool) Room() int64 { return s.limit - s.used.Load() }
+// Room is how much more may be appended, counted by [Queue.Cost].
+func (s *Spool) Room() int64 { return s.limit - bookkeeping - s.Used() }
 
-// Cost is the most space that a batch of this size takes.
-func Cost(size int) int64 { return int64(size) + frameHeaderSize + headerSize }
-
-// Close lets another producer open the directory.
-func (s *Spool) Close() error { return s.lock.Close() }
-
-// Abandoned lists the spools directly under root that hold records and that no
-// producer has open. A producer that opens one during the call may get ErrSpoolInUse.
+// Abandoned lists the spools directly under root that hold records, set aside or
+// not, and that no producer has open. A producer that opens one during the call
+// may get ErrSpoolInUse.
 func Abandoned(root string) (dirs []string) {
-	entries, _ := os.ReadDir(root) // Open reports a root that cannot be used
+	entries, _ := os.ReadDir(root) // Open reports a root that cannot be used.
 	for _, entry := range entries {
 		dir := filepath.Join(root, entry.Name())
-		lock := flock.New(filepath.Join(dir, lockFile))
-		if free, _ := lock.TryLock(); free {
-			if len(queueFiles(dir, "*."+segmentSuffix)) > 0 {
-				dirs = append(dirs, dir)
-			}
+		segments, _ := fs.Glob(os.DirFS(dir), "v*/*/*/*/*/*"+segmentSuffix) // Only a bad pattern fails.
+		packs, _ := fs.Glob(os.DirFS(dir), "v*/*/*"+packSuffix)
+		if len(segments)+len(packs) == 0 {
+			continue
+		}
+		if lock, err := (osDisk{}).Lock(filepath.Join(dir, lockFile)); err == nil {
+			dirs = append(dirs, dir)
 			_ = lock.Close()
 		}
 	}
@@ -203,7 +329,8 @@ func Abandoned(root string) (dirs []string) {
 
 // Exists reports whether a producer has ever used dir as its spool.
 func Exists(dir string) bool {
-	_, lockErr := os.Stat(filepath.Join(dir, lockFile))
-	_, versionErr := os.Stat(filepath.Join(dir, versionDir))
-	return lockErr == nil || versionErr == nil
+	return slices.ContainsFunc([]string{lockFile, versionDir, oldVersionDir}, func(name string) bool {
+		_, err := os.Stat(filepath.Join(dir, name))
+		return err == nil
+	})
 }

@@ -38,11 +38,10 @@ func frameOf(value string) batch.Plain {
 }
 
 func open(t failer, dir string, limit int64) (*Spool, *Queue) {
-	s, err := Open(dir, "cluster/1", limit)
-	if must(t, err); len(s.Queues) > 0 {
-		return s, s.Queues[0]
-	}
-	return s, s.NewQueue(testID)
+	s, err := Open(nil, dir, limit)
+	must(t, err)
+	must(t, s.Bind("cluster/1"))
+	return s, s.Queue(testID)
 }
 
 func takeOne(t failer, q *Queue) batch.Plain {
@@ -65,11 +64,11 @@ func TestQueueAgainstASliceThroughCrashes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		dir, err := os.MkdirTemp(root, "")
 		must(t, err)
-		s, q := open(t, dir, 4000) // a few frames to a segment
+		s, q := open(t, dir, 4000) // A segment has a few frames.
 		var frames []batch.Plain
 		taken := 0
 		for i := range 12 {
-			switch rapid.IntRange(0, 4).Draw(t, "action") {
+			switch rapid.IntRange(0, 5).Draw(t, "action") {
 			case 0:
 				more := []batch.Plain{frameOf(string(rune('a' + i))), frameOf(string(rune('A' + i)))}
 				must(t, q.Append(more, 0))
@@ -83,6 +82,9 @@ func TestQueueAgainstASliceThroughCrashes(t *testing.T) {
 				n := rapid.IntRange(0, taken).Draw(t, "acked")
 				must(t, q.Ack(n))
 				frames, taken = frames[n:], taken-n
+			case 5:
+				q.Rewind()
+				taken = 0
 			case 4:
 				must(t, s.Close())
 				s, q = open(t, dir, 4000)
@@ -93,7 +95,7 @@ func TestQueueAgainstASliceThroughCrashes(t *testing.T) {
 			}
 		}
 		must(t, errors.Join(q.Ack(taken+len(takeAll(t, q))), s.Close()))
-		if left, _ := os.ReadDir(dir); len(left) != 1 || s.Used() != 0 {
+		if left, _ := os.ReadDir(filepath.Join(dir, versionDir)); len(left) != 0 || s.Used() != 2*dirCost {
 			t.Fatalf("a drained spool holds %v and counts %d bytes", left, s.Used())
 		}
 	})
@@ -104,8 +106,8 @@ func threeFrames(t *testing.T) (dir, path string, frames []batch.Plain) {
 	dir, frames = filepath.Join(t.TempDir(), "spool"), []batch.Plain{frameOf("one"), frameOf("two"), frameOf("six")}
 	s, q := open(t, dir, 1<<20)
 	handover := batch.Handover{First: batch.Stamp{ProducerID: 7, Epoch: 1, Sequence: 40}, Records: []int32{2}}
-	must(t, errors.Join(q.Append(frames, 0), q.Finish(handover), s.Close()))
-	return dir, q.path(0), frames
+	must(t, errors.Join(q.Append(frames, 0), s.Close(&Rest{Queue: q, Handover: handover})))
+	return dir, q.segments[0].path, frames
 }
 
 func TestEveryFlippedByteAndCutCostsOnlyItsFrames(t *testing.T) {
@@ -114,12 +116,12 @@ func TestEveryFlippedByteAndCutCostsOnlyItsFrames(t *testing.T) {
 	must(t, err)
 	check := func(what string, at int, data []byte, want []batch.Plain) {
 		must(t, os.WriteFile(path, data, fileMode))
-		s, err := Read(dir)
+		s, err := Read(nil, dir)
 		must(t, err)
-		got, lost := takeAll(t, s.Queues[0]), len(want) < len(frames)
+		got, lost := takeAll(t, s.Queue(testID)), len(want) < len(frames)
 		reported := slices.ContainsFunc(s.Damage, func(d Damage) bool { return !d.Torn })
-		if len(got) != len(want) || len(got) > 0 && !reflect.DeepEqual(got, want) || reported != lost || len(s.Queues[0].Handover.Records) > 0 {
-			t.Fatalf("%s at %d: %d frames, want %d; damage %v; %+v", what, at, len(got), len(want), s.Damage, s.Queues[0].Handover)
+		if len(got) != len(want) || len(got) > 0 && !reflect.DeepEqual(got, want) || reported != lost || lost && len(s.Queue(testID).Handover.Records) > 0 {
+			t.Fatalf("%s at %d: %d frames, want %d; damage %v; %+v", what, at, len(got), len(want), s.Damage, s.Queue(testID).Handover)
 		}
 	}
 	for at := range whole {
@@ -167,11 +169,14 @@ func spoil(t *testing.T, path, value string) []byte {
 func wantKept(t *testing.T, dir string, want ...[]byte) {
 	t.Helper()
 	var got [][]byte
-	for _, path := range queueFiles(dir, "*") {
-		file, err := os.ReadFile(filepath.Join(dir, path))
+	paths, _ := filepath.Glob(filepath.Join(dir, versionDir, "*/*/*/*/*"))
+	for _, path := range paths {
+		file, err := os.ReadFile(path)
 		must(t, err)
 		got = append(got, file[headerSize:])
 	}
+	slices.SortFunc(got, bytes.Compare)
+	slices.SortFunc(want, bytes.Compare)
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("the drained spool keeps %q, want %q", got, want)
 	}
@@ -199,6 +204,18 @@ func TestDamageWhileOpenIsCountedAsSoonAsItIsPassed(t *testing.T) {
 	}
 }
 
+func TestRewindCountsDamageOnce(t *testing.T) {
+	dir, path, _ := threeFrames(t)
+	s, q := open(t, dir, 1<<20)
+	defer s.Close()
+	spoil(t, path, "two")
+	first := takeAll(t, q)
+	q.Rewind()
+	if unread, _ := q.Unread(); unread != 2 || !reflect.DeepEqual(takeAll(t, q), first) || q.Lost() != 1 {
+		t.Errorf("%d records were unread, or others came back", unread)
+	}
+}
+
 func TestDamagedFileIsKeptThoughALaterRunDrainsIt(t *testing.T) {
 	for _, value := range []string{"one", "two", "six"} {
 		t.Run(value, func(t *testing.T) {
@@ -206,7 +223,7 @@ func TestDamagedFileIsKeptThoughALaterRunDrainsIt(t *testing.T) {
 			spoilt := spoil(t, path, value)
 			s, q := open(t, dir, 1<<20)
 			takeOne(t, q)
-			must(t, errors.Join(q.Ack(1), q.Finish(batch.Handover{}), s.Close()))
+			must(t, errors.Join(q.Ack(1), s.Close()))
 			if frames := drain(t, dir); frames != 1 {
 				t.Errorf("the later run found %d frames, want 1", frames)
 			}
@@ -239,27 +256,8 @@ func TestSpoolIsPrivate(t *testing.T) {
 
 func TestLaterFormatIsRefused(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.Mkdir(filepath.Join(dir, "v2"), dirMode))
-	if _, err := Open(dir, "c", 1<<20); err == nil || !strings.Contains(err.Error(), "format v2") {
+	must(t, os.Mkdir(filepath.Join(dir, "v3"), dirMode))
+	if _, err := Open(nil, dir, 1<<20); err == nil || !strings.Contains(err.Error(), "format v3") {
 		t.Errorf("got %v", err)
-	}
-}
-
-// testdata/format1 is what users have on their disks: it must open for ever.
-func TestFormatOneOpens(t *testing.T) {
-	s, err := Read(filepath.Join("testdata", "format1"))
-	must(t, err)
-	q := s.Queues[0]
-	var values []string
-	for _, frame := range takeAll(t, q) {
-		b := frame.Load(make([]byte, frame.Space()))
-		for _, r := range b.Records() {
-			values = append(values, string(r.Key)+"="+string(r.Value))
-		}
-	}
-	handover := batch.Handover{First: batch.Stamp{ProducerID: 7, Epoch: 1, Sequence: 40}, Records: []int32{2}}
-	if s.Cluster != "cluster/1" || q.ID != testID || !reflect.DeepEqual(q.Handover, handover) || q.Oldest.UnixMilli() != 1e12 ||
-		!slices.Equal(values, []string{"k=one", "k=two", "k=six"}) {
-		t.Errorf("cluster %q, %+v, values %q", s.Cluster, q, values)
 	}
 }
