@@ -155,15 +155,15 @@ func TestRequestsStayWithinTheirLimit(t *testing.T) {
 func TestOldRecordInDoubtIsNotSentToABrokerThatHasForgottenUs(t *testing.T) {
 	for _, forgotten := range []bool{false, true} {
 		withRig(t, 1, func(t *testing.T, r *rig) {
-			r.Fake().ControlKey(kmsg.DescribeProducers.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-				response := request.ResponseKind().(*kmsg.DescribeProducersResponse)
-				response.Topics = []kmsg.DescribeProducersResponseTopic{{Topic: rigTopic, Partitions: []kmsg.DescribeProducersResponseTopicPartition{{}}}}
-				return response, nil, forgotten
-			})
 			p := r.producer(evenkeel.ProducerConfig{})
 			r.offer(p, 50, time.Second)
 			r.LoseReplies(0)
-			time.AfterFunc(time.Second, func() { r.Heal(0) })
+			time.AfterFunc(time.Second, func() {
+				if forgotten {
+					r.Kill(0)
+				}
+				r.Heal(0)
+			})
 			old := r.next()
 			old.Time = time.Now().Add(-48 * time.Hour)
 			if _, err := p.SendSync(within(t, 2*time.Second), old); forgotten {

@@ -144,7 +144,7 @@ func TestSpoolThatCannotBeWrittenIsNamed(t *testing.T) {
 		mustSucceed(t, os.Remove(obstacle))
 		time.Sleep(200 * time.Millisecond)
 		if o := r.offer(p, 1000, time.Second); o.refused > 0 {
-			t.Errorf("after the disk recovered: %+v", o)
+			t.Errorf("after the disk recovered: %v", o.lastRefusal)
 		}
 		r.Heal(0)
 		r.finish(p)

@@ -166,14 +166,14 @@ func TestProducerMarksMovedRecordsAndDropsStaleMarks(t *testing.T) {
 	withRig(t, 6, func(t *testing.T, r *rig) {
 		released := func(key []byte) bool { return string(key) == "free" }
 		p := r.producer(evenkeel.ProducerConfig{Routing: route.Config{Spread: route.SpreadReleased, Released: released}})
-		stale := []evenkeel.Header{{Key: evenkeel.MovedHeader, Value: []byte("hot")}}
+		stale := []evenkeel.Header{{Key: evenkeel.MovedHeader, Value: []byte("hot")}, {Key: route.MovedForHeader, Value: []byte("00000000")}}
 		for i := range 6000 {
 			key := []string{"free", "free", "pinned"}[i%3]
 			mustSucceed(t, p.Send(t.Context(), evenkeel.Record{Topic: rigTopic, Key: []byte(key), Headers: stale}))
 		}
 		mustSucceed(t, p.Close(t.Context()))
 		partitions := map[string]map[int32]bool{"free": {}, "pinned": {}}
-		marks := map[string]string{"free": "[{evenkeel-moved released}]", "pinned": "[]"}
+		marks := map[string]string{"free": fmt.Sprintf("[{evenkeel-moved released} {evenkeel-moved-for %s}]", route.AppendMovedFor(nil, rigTopic, []byte("free"))), "pinned": "[]"}
 		for _, record := range r.stored() {
 			partitions[string(record.Key)][record.Partition] = true
 			if got := fmt.Sprintf("%s", record.Headers); got != marks[string(record.Key)] {

@@ -10,9 +10,10 @@ import (
 )
 
 // MovedHeader is the header of a keyed record that was free to leave its key's
-// partition. Its value says why: see [route.Reason]. The name is reserved: a
-// producer drops any header of that name that it is given, since a stale one
-// would tell consumers that the record's order does not matter.
+// partition. Its value says why: see [route.Reason]. The name is reserved, as
+// is [route.MovedForHeader], which follows it: a producer drops any such header
+// that it is given, since a stale one would tell consumers that the record's
+// order does not matter.
 const MovedHeader = route.MovedHeader
 
 // Header is a record header. A nil value and an empty one are distinct.

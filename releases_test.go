@@ -427,7 +427,7 @@ func TestADominantKeyUsesOnePartitionUntilReleased(t *testing.T) {
 			key, phase := string(r.Key), string(r.Value)
 			loads[phase][r.Partition]++
 			if key == "hot" && phase != "before" {
-				if got := fmt.Sprintf("%s", r.Headers); got != "[{evenkeel-moved released}]" {
+				if got := fmt.Sprintf("%s", r.Headers); got != fmt.Sprintf("[{evenkeel-moved released} {evenkeel-moved-for %s}]", route.AppendMovedFor(nil, r.Topic, r.Key)) {
 					s.Fatalf("a spread record has headers %s", got)
 				}
 				continue

@@ -13,6 +13,7 @@ import (
 	"net"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -50,10 +51,11 @@ type Config struct {
 
 // Cluster is a running embedded cluster. It is safe for concurrent use.
 type Cluster struct {
-	fake    *kfake.Cluster
-	brokers []*faultnet.Listener // by id
-	memory  *kfake.VirtualNetwork
-	closed  atomic.Bool
+	fake      *kfake.Cluster
+	brokers   []*faultnet.Listener // by id
+	memory    *kfake.VirtualNetwork
+	closed    atomic.Bool
+	producers producers
 }
 
 // TB is the part of testing.TB that New uses.
@@ -81,7 +83,7 @@ func Start(config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := new(Cluster)
+	c := &Cluster{producers: producers{newest: map[int64]time.Time{}}}
 	listen := net.Listen
 	if config.InMemory {
 		c.memory = new(kfake.VirtualNetwork)
@@ -102,10 +104,14 @@ func Start(config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the embedded cluster: %w", err)
 	}
-	ids := firstUses{}
 	c.fake.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		ids.separateEpochs(request.(*kmsg.ProduceRequest))
+		c.producers.note(request.(*kmsg.ProduceRequest))
+		separateEpochs(request.(*kmsg.ProduceRequest))
 		return nil, nil, false
+	})
+	c.fake.ControlKey(kmsg.DescribeProducers.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		c.fake.KeepControl()
+		return c.producers.describe(request.(*kmsg.DescribeProducersRequest)), nil, true
 	})
 	for topic, partitions := range config.Topics {
 		if err := c.CreateTopic(topic, partitions, nil); err != nil {

@@ -15,7 +15,10 @@ import (
 func (c *Cluster) BlackHole(id int32) { c.broker(id).BlackHole() }
 
 // Kill drops a broker's connections and refuses new ones. Its records survive.
-func (c *Cluster) Kill(id int32) { c.broker(id).Refuse() }
+func (c *Cluster) Kill(id int32) {
+	c.broker(id).Refuse()
+	c.producers.expire()
+}
 
 // Delay makes each of a broker's replies arrive d late. The delays of
 // pipelined requests overlap, as on a long link.

@@ -15,9 +15,9 @@ import (
 // of the given topics. With [route.Murmur2], pinned keys stay where franz-go's
 // default puts them. Records without a key are left to that default.
 //
-// A spread record is stored with [route.MovedHeader], which is taken off again
-// before its promise is called. Any header of that name on a record that is
-// given to the client is dropped.
+// A spread record is stored with [route.MovedHeader] and [route.MovedForHeader],
+// which are taken off again before its promise is called. Any header of those
+// names on a record that is given to the client is dropped.
 func Options(hash route.Hash, spreads ...adapters.Spread) []kgo.Opt {
 	return []kgo.Opt{
 		kgo.RecordPartitioner(partitioner{topics.NewConfigs(hash, spreads)}),
@@ -53,7 +53,8 @@ func (p topicPartitioner) PartitionByBackup(r *kgo.Record, n int, backups kgo.To
 	}
 	if placed.Reason != route.NotMoved {
 		moved := kgo.RecordHeader{Key: route.MovedHeader, Value: []byte(placed.Reason.String())}
-		r.Headers = append(slices.Clip(r.Headers), moved)
+		movedFor := kgo.RecordHeader{Key: route.MovedForHeader, Value: route.AppendMovedFor(nil, r.Topic, r.Key)}
+		r.Headers = append(slices.Clip(r.Headers), moved, movedFor)
 	}
 	return int(placed.Partition)
 }
@@ -69,5 +70,5 @@ func (unmarker) OnProduceRecordBuffered(r *kgo.Record) { unmark(r) }
 func (unmarker) OnProduceRecordUnbuffered(r *kgo.Record, _ error) { unmark(r) }
 
 func unmark(r *kgo.Record) {
-	r.Headers = topics.Without(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == route.MovedHeader })
+	r.Headers = topics.Without(r.Headers, func(h kgo.RecordHeader) bool { return topics.IsMark(h.Key) })
 }

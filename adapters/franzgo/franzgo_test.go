@@ -65,7 +65,7 @@ func TestHeadersAndBufferedBytesStayRight(t *testing.T) {
 	for _, r := range clienttest.Read(t, cluster, "t") {
 		got += fmt.Sprintf("%s", r.Headers)
 	}
-	if want := "[{trace 1} {evenkeel-moved released}][{trace 1} {evenkeel-moved released}][{trace 1}]"; got != want {
+	if want := "[{trace 1} {evenkeel-moved released} {evenkeel-moved-for 4d1bf0a0}][{trace 1} {evenkeel-moved released} {evenkeel-moved-for 4d1bf0a0}][{trace 1}]"; got != want {
 		t.Errorf("stored %s, want %s", got, want)
 	}
 	if string(shared[1].Value) != "stale" {

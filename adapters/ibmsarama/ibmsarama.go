@@ -16,8 +16,9 @@ import (
 // keys stay where sarama's default puts them. As with that default, a message
 // without a key goes to a random writable partition.
 //
-// A spread message gains [route.MovedHeader], which needs a Config.Version of
-// 0.11 or later. Any header of that name that a message already has is dropped.
+// A spread message gains [route.MovedHeader] and [route.MovedForHeader], which
+// need a Config.Version of 0.11 or later. Any header of those names that a
+// message already has is dropped.
 func Partitioner(hash route.Hash, spreads ...adapters.Spread) sarama.PartitionerConstructor {
 	configs := topics.NewConfigs(hash, spreads)
 	return func(topic string) sarama.Partitioner {
@@ -37,7 +38,7 @@ func (partitioner) RequiresConsistency() bool { return true }
 func (partitioner) MessageRequiresConsistency(m *sarama.ProducerMessage) bool { return m.Key != nil }
 
 func (p partitioner) Partition(m *sarama.ProducerMessage, partitions int32) (int32, error) {
-	m.Headers = topics.Without(m.Headers, func(h sarama.RecordHeader) bool { return string(h.Key) == route.MovedHeader })
+	m.Headers = topics.Without(m.Headers, func(h sarama.RecordHeader) bool { return topics.IsMark(string(h.Key)) })
 	if m.Key == nil {
 		return p.keyless.Partition(m, partitions)
 	}
@@ -58,7 +59,8 @@ func (p partitioner) Partition(m *sarama.ProducerMessage, partitions int32) (int
 	}
 	if placed.Reason != route.NotMoved {
 		moved := sarama.RecordHeader{Key: []byte(route.MovedHeader), Value: []byte(placed.Reason.String())}
-		m.Headers = append(slices.Clip(m.Headers), moved)
+		movedFor := sarama.RecordHeader{Key: []byte(route.MovedForHeader), Value: route.AppendMovedFor(nil, m.Topic, key)}
+		m.Headers = append(slices.Clip(m.Headers), moved, movedFor)
 	}
 	return placed.Partition, nil
 }

@@ -77,7 +77,7 @@ func TestMessageSentAgainHasOneHeaderOrNone(t *testing.T) {
 	p := ibmsarama.Partitioner(route.FNV1a, adapters.Spread{Topic: "t", Released: func([]byte) bool { return released }})("t")
 	shared := []sarama.RecordHeader{{Key: []byte("trace"), Value: []byte("1")}, {Key: []byte("spare")}}
 	m := &sarama.ProducerMessage{Key: sarama.StringEncoder("k"), Headers: shared[:1]}
-	const marked = "[{trace 1} {evenkeel-moved released}]"
+	const marked = "[{trace 1} {evenkeel-moved released} {evenkeel-moved-for 9bb9aa2f}]"
 	for i, want := range []string{marked, marked, "[{trace 1}]"} {
 		released = i < 2
 		if _, err := p.Partition(m, 12); err != nil || fmt.Sprintf("%s", m.Headers) != want {

@@ -165,7 +165,8 @@ func (t *topic) place(r *Record) (l *lane, err error) {
 		if err != nil {
 			return nil, err
 		}
-		l, r.Mobility, r.Moved = t.lanes[placement.Partition], batch.Pinned, movedValues[placement.Reason]
+		l, r.Mobility = t.lanes[placement.Partition], batch.Pinned
+		r.Mark(t.name, movedValues[placement.Reason])
 		if placement.Free {
 			r.Mobility = batch.Free
 		} else if l.diverted {

@@ -19,7 +19,7 @@ func (t *topic) otherLane(from *lane, r *batch.Record) *lane {
 		}
 	} else if partition, ok := t.router.StandIn(r.Key, from.partition); ok {
 		t.router.Count(partition)
-		r.Moved = movedValues[route.Stalled]
+		r.Mark(t.name, movedValues[route.Stalled])
 		return t.lanes[partition]
 	}
 	return nil

@@ -10,7 +10,6 @@ import (
 	"github.com/evenkeel/evenkeel/internal/outcome"
 	"github.com/evenkeel/evenkeel/internal/producer/batch"
 	"github.com/evenkeel/evenkeel/internal/producer/sender"
-	"github.com/evenkeel/evenkeel/route"
 )
 
 // A client's batch is cheapest to relay whole: one copy and two checksums, and
@@ -131,13 +130,13 @@ func (in *intake) unpackLocked(r *relay, plan relayPlan) (u *unpacker, err error
 		if !fits {
 			return
 		}
-		body := read.BodySize() + movedSize
+		body := read.BodySize() + batch.MarkSize
 		space, weight = space-body-batch.Framing, weight-recordWeight-len(read.Headers)*headerWeight
 		if fits = body <= plan.largestBody && space >= 0 && weight >= 0; fits {
 			headers = append(headers, read.Headers...)
 			records = append(records, Record{Topic: r.topic, Fixed: !plan.routed, Record: batch.Record{
-				Key: read.Key, Value: read.Value, Headers: headers[len(headers)-len(read.Headers):], Moved: read.Moved,
-				Millis: read.Millis, Named: true, Home: r.partition,
+				Key: read.Key, Value: read.Value, Headers: headers[len(headers)-len(read.Headers):],
+				Moved: read.Moved, MovedFor: read.MovedFor, Millis: read.Millis, Named: true, Home: r.partition,
 			}})
 		}
 	})
@@ -145,9 +144,6 @@ func (in *intake) unpackLocked(r *relay, plan relayPlan) (u *unpacker, err error
 	r.checked, r.unfit = true, r.unfit || !fits && plan != relayPlan{}
 	return u, err
 }
-
-// movedSize bounds what route.MovedHeader adds to a record.
-const movedSize = len(route.MovedHeader) + 16
 
 func (in *intake) tryWholeLocked(l *lane, r *relay) (shortage, error) {
 	if err := in.disk.checkSpaceLocked(l, len(r.batch)); err != nil {

@@ -93,7 +93,8 @@ func (c Client) judge(t *testing.T, stored []*kgo.Record, reason route.Reason) {
 		loads[r.Partition]++
 		mayMove := string(r.Key) == "big" && reason != route.NotMoved
 		away := r.Key != nil && r.Partition != c.Hash.Partition(r.Key, partitions)
-		marked := len(r.Headers) == 1 && r.Headers[0].Key == route.MovedHeader && string(r.Headers[0].Value) == reason.String()
+		marked := len(r.Headers) == 2 && r.Headers[0].Key == route.MovedHeader && string(r.Headers[0].Value) == reason.String() &&
+			r.Headers[1].Key == route.MovedForHeader && route.MarkHolds(r.Headers[1].Value, r.Topic, r.Key)
 		switch {
 		case !mayMove && (away || len(r.Headers) > 0):
 			t.Fatalf("pinned key %q is on partition %d with headers %q", r.Key, r.Partition, r.Headers)

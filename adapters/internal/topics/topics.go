@@ -68,3 +68,6 @@ func Without[Header any](headers []Header, match func(Header) bool) []Header {
 	}
 	return slices.DeleteFunc(slices.Clone(headers), match)
 }
+
+// IsMark reports whether a header's name is one that only routing may set.
+func IsMark(name string) bool { return name == route.MovedHeader || name == route.MovedForHeader }

@@ -32,7 +32,7 @@ func cutRecord(src []byte) (e encoded, rest []byte) {
 // read points r into the encoded record, reusing r's slice of headers. It
 // reports whether the record is well formed and has at most mostHeaders.
 func (r *Record) read(e encoded, base int64, m marks, mostHeaders int) bool {
-	r.Millis, r.Headers, r.Moved = base+e.timeDelta, r.Headers[:0], nil
+	r.Millis, r.Headers, r.Moved, r.MovedFor = base+e.timeDelta, r.Headers[:0], nil, [route.MovedForBytes]byte{}
 	r.Mobility, r.OwnTime, r.Named, r.Home = m.mobility(), m&ownTime != 0, m&named != 0, int32(m>>homeShift)
 	key, rest, keyed := cutField(e.body)
 	value, rest, valued := cutField(rest)
@@ -46,9 +46,12 @@ func (r *Record) read(e encoded, base int64, m marks, mostHeaders int) bool {
 		if value, rest, valued = cutField(rest); name == nil || !valued {
 			return false
 		}
-		if string(name) == route.MovedHeader {
+		switch string(name) {
+		case route.MovedHeader:
 			r.Moved = value
-		} else {
+		case route.MovedForHeader:
+			copy(r.MovedFor[:], value)
+		default:
 			r.Headers = append(r.Headers, kgo.RecordHeader{Key: kbin.UnsafeString(name), Value: value})
 		}
 	}

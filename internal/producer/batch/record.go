@@ -30,8 +30,9 @@ const (
 // Record is a record as a batch holds it.
 type Record struct {
 	Key, Value []byte
-	Headers    []kgo.RecordHeader // any named route.MovedHeader is left out
-	Moved      []byte             // the value of route.MovedHeader, or nil for none
+	Headers    []kgo.RecordHeader        // those of a moved mark are left out
+	Moved      []byte                    // the value of route.MovedHeader, or nil for none
+	MovedFor   [route.MovedForBytes]byte // the value of route.MovedForHeader, or zero for none
 	Millis     int64
 
 	// The rest is not sent.
@@ -65,12 +66,30 @@ func (r *Record) marks() marks {
 	return m
 }
 
+// MarkSize bounds what a moved mark adds to a record's body.
+const MarkSize = len(route.MovedHeader+route.MovedForHeader) + 2*16
+
+// Mark says why the record is free to leave its home, for this topic and key alone.
+func (r *Record) Mark(topic string, reason []byte) {
+	if r.Moved = reason; reason != nil {
+		route.AppendMovedFor(r.MovedFor[:0], topic, r.Key)
+	}
+}
+
+func (r *Record) tied() bool { return r.Moved != nil && r.MovedFor[0] != 0 }
+
+func isMark(name string) bool { return name == route.MovedHeader || name == route.MovedForHeader }
+
 // AllHeaders returns the headers as they are stored.
 func (r *Record) AllHeaders() []kgo.RecordHeader {
-	if r.Moved == nil {
-		return r.Headers
+	headers := slices.Clip(r.Headers)
+	if r.Moved != nil {
+		headers = append(headers, kgo.RecordHeader{Key: route.MovedHeader, Value: r.Moved})
 	}
-	return append(slices.Clip(r.Headers), kgo.RecordHeader{Key: route.MovedHeader, Value: r.Moved})
+	if r.tied() {
+		headers = append(headers, kgo.RecordHeader{Key: route.MovedForHeader, Value: slices.Clone(r.MovedFor[:])})
+	}
+	return headers
 }
 
 // BodySize is the encoded size of the key, value and headers. Callers pass it
@@ -81,12 +100,15 @@ func (r *Record) BodySize() int {
 		return size + 1
 	}
 	for _, h := range r.Headers {
-		if h.Key != route.MovedHeader {
+		if !isMark(h.Key) {
 			size += fieldSize(len(h.Key)) + fieldSize(len(h.Value))
 		}
 	}
 	if r.Moved != nil {
 		size += fieldSize(len(route.MovedHeader)) + fieldSize(len(r.Moved))
+	}
+	if r.tied() {
+		size += fieldSize(len(route.MovedForHeader)) + fieldSize(len(r.MovedFor))
 	}
 	return size + varintSize(r.headerCount())
 }
@@ -109,11 +131,14 @@ func SpaceAlone(body int) int { return headerSize + Framing + body }
 
 func (r *Record) headerCount() (n int64) {
 	for _, h := range r.Headers {
-		if h.Key != route.MovedHeader {
+		if !isMark(h.Key) {
 			n++
 		}
 	}
 	if r.Moved != nil {
+		n++
+	}
+	if r.tied() {
 		n++
 	}
 	return n
@@ -127,12 +152,15 @@ func (r *Record) appendBody(dst []byte) []byte {
 	}
 	dst = binary.AppendVarint(dst, r.headerCount())
 	for _, h := range r.Headers {
-		if h.Key != route.MovedHeader {
+		if !isMark(h.Key) {
 			dst = appendField(kbin.AppendVarintString(dst, h.Key), h.Value)
 		}
 	}
 	if r.Moved != nil {
 		dst = appendField(kbin.AppendVarintString(dst, route.MovedHeader), r.Moved)
+	}
+	if r.tied() {
+		dst = appendField(kbin.AppendVarintString(dst, route.MovedForHeader), r.MovedFor[:])
 	}
 	return dst
 }

@@ -115,7 +115,14 @@ func cannotSync(err error) bool {
 
 // writeWhole makes a file of this size durable, or replaces it, whole or not
 // at all. After an error, the new file is gone and the old one may be.
-func (f *files) writeWhole(path string, size int, write func(*bufio.Writer)) error {
+func (f *files) writeWhole(path string, size int, write func(*bufio.Writer)) (err error) {
+	defer func() {
+		if errors.Is(err, fs.ErrNotExist) { // Someone has removed a directory, so the next try makes them all again.
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			clear(f.durable)
+		}
+	}()
 	dir := filepath.Dir(path)
 	if err := f.makeDirs(dir); err != nil {
 		return err
