@@ -25,6 +25,8 @@ type consumeStory struct {
 	cluster *keeltest.Cluster
 	client  *kgo.Client
 	admin   *kadm.Client
+
+	inBatches bool // members use ConsumeBatches
 }
 
 func tellConsumeStory(t *testing.T, partitions int32, story func(consumeStory), options ...kfake.Opt) {
@@ -124,6 +126,7 @@ type groupMember struct {
 
 	mu    sync.Mutex
 	calls []evenkeel.Message
+	sizes []int // of the calls
 	log   strings.Builder
 }
 
@@ -135,7 +138,17 @@ func (s consumeStory) join(config evenkeel.ConsumerConfig, handle messageHandler
 	return s.read(config, handle)
 }
 
+// read calls handle for each record of a batch until one fails, if the story is in batches.
 func (s consumeStory) read(config evenkeel.ConsumerConfig, handle messageHandler) *groupMember {
+	return s.readBatches(config, func(ctx context.Context, batch []evenkeel.Message) (err error) {
+		for i := 0; i < len(batch) && err == nil && handle != nil; i++ {
+			err = handle(ctx, batch[i])
+		}
+		return err
+	})
+}
+
+func (s consumeStory) readBatches(config evenkeel.ConsumerConfig, handle func(context.Context, []evenkeel.Message) error) *groupMember {
 	m := &groupMember{story: s, done: make(chan struct{})}
 	config.Brokers, config.Monitor = s.cluster.Addrs(), &m.monitor
 	config.Logger = slog.New(slog.NewTextHandler(m, nil))
@@ -149,14 +162,19 @@ func (s consumeStory) read(config evenkeel.ConsumerConfig, handle messageHandler
 	m.cancel = cancel
 	go func() {
 		defer close(m.done)
-		m.err = evenkeel.Consume(ctx, config, func(ctx context.Context, message evenkeel.Message) error {
+		noting := func(ctx context.Context, batch []evenkeel.Message) error {
 			m.mu.Lock()
-			m.calls = append(m.calls, message)
+			m.calls = append(m.calls, batch...)
+			m.sizes = append(m.sizes, len(batch))
 			m.mu.Unlock()
-			if handle == nil {
-				return nil
-			}
-			return handle(ctx, message)
+			return handle(ctx, batch)
+		}
+		if s.inBatches {
+			m.err = evenkeel.ConsumeBatches(ctx, config, noting)
+			return
+		}
+		m.err = evenkeel.Consume(ctx, config, func(ctx context.Context, message evenkeel.Message) error {
+			return noting(ctx, []evenkeel.Message{message})
 		})
 	}()
 	s.Cleanup(func() {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
@@ -38,6 +39,9 @@ func (c ReleasesConfig) validate() error {
 	var problems []error
 	if len(c.Brokers) == 0 {
 		problems = append(problems, errors.New("ReleasesConfig.Brokers is empty"))
+	}
+	if slices.Contains(c.Brokers, "") {
+		problems = append(problems, fmt.Errorf("ReleasesConfig.Brokers is %q: give no empty address", c.Brokers))
 	}
 	if c.Topic == "" || len(c.Topic) > releases.LongestTopic {
 		problems = append(problems, fmt.Errorf("ReleasesConfig.Topic is %q: a topic with releases has a name of 1 to %d characters", c.Topic, releases.LongestTopic))

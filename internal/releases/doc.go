@@ -35,5 +35,6 @@
 //     has reached the end of the log.
 //   - In doubt a key is pinned: before the first load, for a value that cannot
 //     be read, and once the topic is deleted.
+//   - A view that was away, and finds holes in what it missed, loads afresh.
 //   - A write returns only when the view holds it.
 package releases

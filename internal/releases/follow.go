@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -14,8 +15,10 @@ import (
 )
 
 const (
-	// retryPause is also how soon the topic is noticed once it is created.
-	retryPause = 250 * time.Millisecond
+	// The pause after a failure doubles from the first of these to the second,
+	// which is also how soon the topic is noticed once it is created.
+	retryPause   = 250 * time.Millisecond
+	longestPause = 2500 * time.Millisecond
 
 	fetchWait      = time.Second // a broker answers sooner when a record arrives
 	fetchBytes     = 1 << 20
@@ -42,6 +45,9 @@ type follower struct {
 	id   [16]byte
 	next int64
 
+	caughtUp time.Time // when the latest fetch began that reached the end
+	failures int       // in a row; finding no topic is one
+
 	troubleSince           time.Time
 	warned, warnedOfUnread bool
 }
@@ -55,10 +61,32 @@ func (v *View) follow() {
 		}
 		f.noteTrouble(err)
 		v.control.Rotate()
-		if !sleep.Within(v.life, retryPause) {
+		f.failures++
+		if !f.rest(pauseAfter(f.failures, rand.Float64())) {
 			return
 		}
 	}
+}
+
+// pauseAfter varies its result by a fifth, so that many views do not ask in
+// step. random is in [0, 1).
+func pauseAfter(failures int, random float64) time.Duration {
+	return time.Duration(float64(min(retryPause<<min(failures-1, 10), longestPause)) * (0.8 + 0.4*random))
+}
+
+// rest reports false if the view is closed. A caller who waits for the view
+// cuts it short.
+func (f *follower) rest(pause time.Duration) bool {
+	over := time.After(pause)
+	if !sleep.Within(f.life, min(pause, retryPause)) {
+		return false
+	}
+	select {
+	case <-over:
+	case <-f.wanted:
+	case <-f.life.Done():
+	}
+	return f.life.Err() == nil
 }
 
 // followLeader returns when the leader fails, or with nil if there is no topic.
@@ -79,7 +107,7 @@ func (f *follower) followLeader() error {
 			checked, err = time.Now(), f.checkLeader(log)
 		}
 	}
-	if errors.Is(err, kerr.OffsetOutOfRange) {
+	if errors.Is(err, kerr.OffsetOutOfRange) || errors.Is(err, errCompactedAway) {
 		f.own = nil
 	}
 	return err
@@ -123,6 +151,7 @@ func (f *follower) fetch(log partitionLog) error {
 	}
 	ctx, cancel := context.WithTimeout(f.life, requestTimeout)
 	defer cancel()
+	began := time.Now()
 	fetched, err := fetch.One(ctx, f.control.Broker(log.leader))
 	if err != nil {
 		return fmt.Errorf("%s: %w", log.leader, err)
@@ -130,14 +159,29 @@ func (f *follower) fetch(log partitionLog) error {
 	if fetched.Err != nil {
 		return fetched.Err
 	}
+	if holes := fetched.Next-f.next > int64(len(fetched.Records)); holes && f.table.Load() == f.own && f.wasAway() {
+		return errCompactedAway
+	}
 	f.apply(fetched.Records)
-	f.next = fetched.Next
+	f.next, f.failures = fetched.Next, 0
 	// Half of the log would show keys as released that its other half pins.
 	if f.next >= fetched.LastStableOffset {
 		f.table.Store(f.own)
+		f.caughtUp = began
 	}
 	f.noteTrouble(nil)
 	return nil
+}
+
+// A record that compaction removed before we read it may have been a tombstone,
+// whose key only a fresh load forgets. Holes in the offsets show this whatever
+// delete.retention.ms is. Those that a view meets while it keeps up are only
+// the markers of transactions.
+var errCompactedAway = errors.New("records were compacted away before they were read")
+
+// wasAway also asks the wall clock, which alone counts the sleep of a machine.
+func (f *follower) wasAway() bool {
+	return max(time.Since(f.caughtUp), time.Since(f.caughtUp.Round(0))) > patience
 }
 
 func (f *follower) apply(records []*kgo.Record) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
@@ -29,9 +30,14 @@ func (v *View) await(ctx context.Context, reached func(progress) bool) error {
 		v.mu.Lock()
 		now, changed := v.progress, v.changed
 		v.mu.Unlock()
-		switch {
-		case reached(now):
+		if reached(now) {
 			return nil
+		}
+		select {
+		case v.wanted <- struct{}{}:
+		default:
+		}
+		switch {
 		case needsOperator(now.err):
 			return now.err
 		case now.err == nil && !now.loaded:
@@ -68,7 +74,7 @@ func (v *View) readError(cause error) error {
 func (v *View) Sync(ctx context.Context) error { return v.call(ctx, v.sync) }
 
 func (v *View) sync(ctx context.Context) error {
-	for {
+	for failures := 1; ; failures++ {
 		err := v.catchUp(ctx)
 		if err == nil {
 			return nil
@@ -76,7 +82,7 @@ func (v *View) sync(ctx context.Context) error {
 		if needsOperator(err) || errors.Is(err, context.Cause(ctx)) {
 			return v.readError(err)
 		}
-		if !sleep.Within(ctx, retryPause) {
+		if !sleep.Within(ctx, pauseAfter(min(failures, 3), rand.Float64())) {
 			return v.readError(fmt.Errorf("%w; before that: %w", context.Cause(ctx), err))
 		}
 		v.control.Rotate()

@@ -23,6 +23,9 @@ type Config struct {
 	Topic      string // the one whose keys are meant
 	Logger     *slog.Logger
 
+	// ClusterID, if known, lets the view open while no broker answers.
+	ClusterID string
+
 	// OpenWriter is called for the first write, so that a view which only reads
 	// needs no producer.
 	OpenWriter func(context.Context) (Writer, error)
@@ -52,6 +55,7 @@ type View struct {
 	end   context.CancelFunc
 	calls sync.WaitGroup // the follower, and calls that use the cluster
 
+	wanted  chan struct{} // holds a value when a caller waits for the follower
 	opening chan struct{} // holds a value while the writer is opened
 
 	mu       sync.Mutex // guards what follows
@@ -74,13 +78,19 @@ func Open(ctx context.Context, config Config) (*View, error) {
 		config:  config,
 		topic:   TopicOf(config.Topic),
 		control: cluster.NewControl(config.Connection, config.Brokers),
+		wanted:  make(chan struct{}, 1),
 		opening: make(chan struct{}, 1),
 		changed: make(chan struct{}),
 	}
 	v.log = config.Logger.With("topic", v.topic)
 	v.table.Store(newTable())
 	v.life, v.end = context.WithCancel(context.WithoutCancel(ctx))
-	_, err := v.control.Metadata(ctx)
+	var err error
+	if config.ClusterID != "" {
+		v.control.Expect(config.ClusterID)
+	} else {
+		_, err = v.control.Metadata(ctx)
+	}
 	if err == nil {
 		v.calls.Go(v.follow)
 		err = v.awaitLoad(ctx)

@@ -47,9 +47,10 @@ type judge struct {
 	maxAttempts  int
 	backoff      time.Duration
 	blameRecords bool
+	batchRecords int // as many may be waiting to be tried alone
 
 	seen     dispatch.Outcomes
-	suspects []int64 // the calls of their first failures
+	suspects []int64 // each is cleared by the success of a later call than this
 	score    int64
 	era      int // a History of another era is void
 
@@ -59,12 +60,15 @@ type judge struct {
 }
 
 func newJudge(config Config) judge {
-	return judge{maxAttempts: config.MaxAttempts, backoff: config.Backoff, blameRecords: config.BlameRecords, era: 1}
+	return judge{maxAttempts: config.MaxAttempts, backoff: config.Backoff, blameRecords: config.BlameRecords, batchRecords: config.BatchRecords, era: 1}
 }
 
 // observe takes note of the successes so far.
 func (j *judge) observe(now dispatch.Outcomes) {
-	j.score = max(j.score-max(now.Handled-j.seen.Handled, 0), 0)
+	// Bad records can take longer than good ones, and so fail together after them.
+	// Hence successes also count in advance, for the calls that are running.
+	least := -failureWeight * int64(now.Running+j.batchRecords)
+	j.score = max(j.score-max(now.Handled-j.seen.Handled, 0), least)
 	j.seen = dispatch.Outcomes{Handled: max(j.seen.Handled, now.Handled), LatestGood: max(j.seen.LatestGood, now.LatestGood)}
 	j.suspects = slices.DeleteFunc(j.suspects, func(call int64) bool { return call < j.seen.LatestGood })
 }
@@ -87,8 +91,8 @@ func (j *judge) failed(f failure, history func() *dispatch.History, now time.Tim
 	}
 	h := history()
 	if h.Era != j.era {
+		j.suspect(cmp.Or(h.Parted, f.call))
 		*h = dispatch.History{Era: j.era, Alarms: h.Alarms}
-		j.suspect(f.call)
 	}
 	if !j.outage {
 		h.Strikes++
@@ -101,7 +105,7 @@ func (j *judge) failed(f failure, history func() *dispatch.History, now time.Tim
 	case h.Strikes < j.maxAttempts:
 		return retry, backoff(j.backoff, h.Strikes, random)
 	}
-	j.score = max(j.score-failureWeight, 0)
+	j.score -= failureWeight
 	return giveUp, 0
 }
 
@@ -110,7 +114,7 @@ func (j *judge) suspect(call int64) {
 		return
 	}
 	j.score = min(j.score+failureWeight, outageScore)
-	if call > j.seen.LatestGood {
+	if call >= j.seen.LatestGood {
 		if j.suspects = append(j.suspects, call); len(j.suspects) > manySuspects {
 			j.suspects = j.suspects[1:]
 		}
@@ -137,7 +141,7 @@ func (j *judge) recovered(call int64, h *dispatch.History) {
 	case h.Held && call > j.alarm:
 		j.era, j.score, j.suspects = j.era+1, 0, nil
 	default:
-		j.score = max(j.score-failureWeight, 0)
+		j.score -= failureWeight
 	}
 }
 

@@ -70,7 +70,8 @@ func (r *Runner) succeeded(s *spell, t dispatch.Task) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	outcomes := r.host.Pool.Outcomes()
-	r.judge.observe(dispatch.Outcomes{Handled: outcomes.Handled + int64(t.Len()), LatestGood: max(outcomes.LatestGood, t.Call)})
+	outcomes.Handled, outcomes.LatestGood = outcomes.Handled+int64(t.Len()), max(outcomes.LatestGood, t.Call)
+	r.judge.observe(outcomes)
 	if t.Attempt > 1 {
 		r.judge.recovered(t.Call, t.History())
 	}

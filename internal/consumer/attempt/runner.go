@@ -24,6 +24,7 @@ type Config struct {
 	HandleBatch func(context.Context, *dispatch.Batch) error
 
 	Concurrency   int
+	BatchRecords  int // zero without batches
 	MaxAttempts   int
 	Backoff       time.Duration
 	Timeout       time.Duration // of one call; zero means none

@@ -101,13 +101,14 @@ func (p *Pool) Counts() Counts {
 type Outcomes struct {
 	Handled    int64 // records
 	LatestGood int64 // the highest Task.Call that has finished its task
+	Running    int   // runs in progress
 }
 
 // Outcomes leaves out a run that has not returned yet.
 func (p *Pool) Outcomes() Outcomes {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Outcomes{p.counts.Handled, p.latestGood}
+	return Outcomes{p.counts.Handled, p.latestGood, p.running}
 }
 
 // Troubled reports whether any record has failed and is not finished yet.

@@ -21,8 +21,12 @@ type Task struct {
 }
 
 // History is what the runs of a record leave for its next. It belongs to
-// whoever has the task, and dispatch only stores it.
+// whoever has the task.
 type History struct {
+	// Parted is the latest Task.Call when Narrow left the record alone, or zero.
+	Parted int64
+
+	// dispatch only stores the rest.
 	Era     int  // of the rest; see the attempt package
 	Strikes int  // failures that count against the record
 	Held    bool // it has waited out an outage
@@ -113,7 +117,17 @@ func (t Task) Resting() Task {
 func (t Task) Retry() { t.queue.settle(func() { t.again(t.Len()) }) }
 
 // Narrow runs a kept batch again in halves.
-func (t Task) Narrow() { t.queue.settle(func() { t.again((t.Len() + 1) / 2) }) }
+func (t Task) Narrow() {
+	t.queue.settle(func() {
+		if jobs := t.jobs(); len(jobs) <= 2 {
+			for _, j := range jobs {
+				j.history = cmp.Or(j.history, new(History))
+				j.history.Parted = t.queue.pool.calls
+			}
+		}
+		t.again((t.Len() + 1) / 2)
+	})
+}
 
 // Probe is Retry while the pool is paused.
 func (t Task) Probe() {
