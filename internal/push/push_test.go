@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -58,7 +59,7 @@ func TestAnyRecordArrivesWholeAndSetsNoOtherHeader(t *testing.T) {
 	arrived := make(chan evenkeel.Message, 1)
 	p := newPusher(t, func(_ http.ResponseWriter, r *http.Request) {
 		for name := range r.Header {
-			if !strings.HasPrefix(name, "Evenkeel-") && !strings.Contains("Content-Length Content-Type User-Agent Ce-Id Traceparent", name) {
+			if !strings.HasPrefix(name, "Evenkeel-") && !slices.Contains([]string{"Content-Length", "Content-Type", "User-Agent", "Ce-Id", "Traceparent"}, name) {
 				t.Errorf("the service got the header %q", name)
 			}
 		}

@@ -35,7 +35,10 @@ func (r *request) free() { requests.Put(r) }
 
 // name begins a header, and end ends it.
 func (r *request) name(name string) []byte { return append(append(r.text, name...), ": "...) }
-func (r *request) end(text []byte)         { r.text = append(text, "\r\n"...) }
+func (r *request) end(text []byte) {
+	r.text = text
+	r.text = append(r.text, "\r\n"...)
+}
 
 func (r *request) addNumber(name string, n int64) { r.end(strconv.AppendInt(r.name(name), n, 10)) }
 

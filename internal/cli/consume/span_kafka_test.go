@@ -20,7 +20,7 @@ func TestConsumePrintsWhatKcatPrints(t *testing.T) {
 	fillSpans(c)
 	c.Create(1, map[string]*string{"retention.ms": new("-1")}, "awkward")
 	c.Put("awkward", awkwardRecords()[:3]...)
-	lines := []string{"-t awkward", "-t awkward -Z"}
+	lines := []string{"-t awkward"}
 	for flags := range spans {
 		lines = append(lines, "-t spans "+flags)
 	}

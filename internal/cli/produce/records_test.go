@@ -1,6 +1,9 @@
 package produce
 
 import (
+	"context"
+	"errors"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -8,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/evenkeel/evenkeel"
 	"github.com/evenkeel/evenkeel/internal/testing/clitest"
 )
 
@@ -49,4 +53,25 @@ func TestProduceJSONStopsAtALineThatIsNoRecord(t *testing.T) {
 	}
 	clitest.Run(t, `{"value":"1"}`, "produce", "--json", "-b", c.Addrs()[0]).WantStatus(1).WantStderr("name one with -t")
 	clitest.Run(t, "1", "produce", "-b", c.Addrs()[0]).WantStatus(2).WantStderr(`"topic" not set`)
+}
+
+func TestProduceJSONSendsWhatSpoolInspectPrints(t *testing.T) {
+	lost, dir := clitest.NewProduceTarget(t, 1), t.TempDir()
+	producer, err := evenkeel.NewProducer(t.Context(), evenkeel.ProducerConfig{Brokers: lost.Addrs(), SpoolDir: dir, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	record := evenkeel.Record{Topic: "out", Key: []byte{0xff}, Headers: []evenkeel.Header{{Key: "h", Value: []byte{}}}, Time: time.UnixMilli(7)}
+	_, err = producer.Partitions(t.Context(), "out")
+	lost.Kill(0)
+	now, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := errors.Join(err, producer.Send(t.Context(), record), producer.Close(now)); err != nil {
+		t.Fatal(err)
+	}
+
+	c := clitest.Embedded(t)
+	c.Create(1, nil, "out")
+	c.Pipe(clitest.Run(t, "", "spool", "inspect", "--records", dir).WantStatus(0).Stdout, "produce --json").WantStatus(0)
+	c.Do("consume -t out -e --json").WantStdout(`"timestamp":7,"key":{"base64":"/w=="},"value":null,"headers":[{"key":"h","value":""}]}`)
 }

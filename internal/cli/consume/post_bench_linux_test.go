@@ -1,13 +1,16 @@
 package consume
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"runtime"
 	"strconv"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -28,12 +31,15 @@ func BenchmarkPost(b *testing.B) {
 		{20_000, 16, 0, 5 * time.Millisecond}, {60_000, 64, 0, 5 * time.Millisecond}, {200_000, 64, 0, 0}, {2_000_000, 16, 500, 0},
 	} {
 		b.Run(fmt.Sprintf("work=%v/concurrency=%d/batch=%d", c.work, c.concurrency, c.batch), func(b *testing.B) {
+			if c.work > 0 { // Each call of the service holds a thread.
+				defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(c.concurrency + 2))
+			}
 			var first, last, busy atomic.Int64
 			service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				began := time.Now()
 				first.CompareAndSwap(0, began.UnixNano())
 				_, _ = io.Copy(io.Discard, r.Body)
-				time.Sleep(c.work)
+				work(c.work)
 				w.WriteHeader(http.StatusNoContent)
 				busy.Add(int64(time.Since(began)))
 				last.Store(time.Now().UnixNano())
@@ -62,6 +68,12 @@ func BenchmarkPost(b *testing.B) {
 				b.ReportMetric(100*float64(busy.Load())/capacity, "%busy")
 			}
 		})
+	}
+}
+
+// work is exact, where time.Sleep would make a service of 5 ms take 5.5.
+func work(d time.Duration) {
+	for left := syscall.NsecToTimespec(int64(d)); d > 0 && errors.Is(syscall.Nanosleep(&left, &left), syscall.EINTR); {
 	}
 }
 
