@@ -103,10 +103,10 @@ func TestNothingIsSavedWithoutItsStandIn(t *testing.T) {
 
 func TestARefusalHidesNoOtherFailure(t *testing.T) {
 	withOutput(t, "1000", func(s *story, out *TopicOutput) {
-		s.refuseOnce(kerr.InvalidTimestamp)
+		s.refuseOnce(kerr.PolicyViolation)
 		s.must(out.Write(s.Context(), []byte("a"), outputRecord(1, 0)))
 		_ = out.Write(s.Context(), []byte("b"), outputRecord(2, 2000)) // its stand-in may share the failed batch
-		if err := out.Save(s.Context()); !errors.Is(err, kerr.InvalidTimestamp) {
+		if err := out.Save(s.Context()); !errors.Is(err, kerr.PolicyViolation) {
 			s.Errorf("got %v", err)
 		}
 	})
