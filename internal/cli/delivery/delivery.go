@@ -2,9 +2,11 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -31,18 +33,24 @@ type Delivery struct {
 	cluster  *flags.Cluster
 	metrics  *flags.Metrics
 	producer *evenkeel.Producer
+	config   evenkeel.ProducerConfig // as the flags give it
 	spoolDir string
+	resume   *resumePoint  // nil if there is no input
 	limiter  *rate.Limiter // nil without --rate
 	began    time.Time
 
 	ctx     context.Context // outlasts the command's by interruptGrace
 	cleanUp []func()
 
+	topic     string           // of the latest record
+	cleared   map[string]bool  // the topics whose leftovers have gone first
+	leftovers map[string]error // what other spools still hold, by directory
+
 	refused     input.Tally
 	lastRefusal error
 }
 
-// Start connects and checks the topic. The caller must call finish.
+// Start connects and checks the topic. The caller must call Finish.
 func Start(cmd *cobra.Command, f *flags.Producer) (*Delivery, error) {
 	config, err := f.Config(cmd)
 	if err != nil {
@@ -57,31 +65,36 @@ func Start(cmd *cobra.Command, f *flags.Producer) (*Delivery, error) {
 	if err != nil {
 		return nil, err
 	}
-	releases, err := f.FollowReleases(cmd, &config.Routing)
-	if err != nil {
+	if err := d.connect(f, config); err != nil {
 		d.Release()
 		return nil, err
 	}
-	if releases != nil {
-		d.cleanUp = append(d.cleanUp, releases.Close)
-	}
-	if config.OnStall == evenkeel.StallSpool && config.SpoolDir == "" {
-		err = d.openWithDefaultSpool(config, f.Topic)
-	} else {
-		err = d.Open(config)
-	}
-	if err == nil {
-		_, err = d.producer.Partitions(cmd.Context(), f.Topic)
-	}
-	if err != nil {
-		d.Release()
-		return nil, err
-	}
+	d.resume = newResumePoint(d.ctx, d.producer, config.Linger)
 	if f.Rate > 0 {
 		// Sleeps are coarse, so up to a twentieth of a second may be made up at once.
 		d.limiter = rate.NewLimiter(rate.Limit(f.Rate), int(min(1+f.Rate/20, 1e9)))
 	}
 	return d, nil
+}
+
+func (d *Delivery) connect(f *flags.Producer, config evenkeel.ProducerConfig) error {
+	d.config, d.topic, d.cleared, d.leftovers = config, f.Topic, map[string]bool{f.Topic: true}, map[string]error{}
+	spools, err := d.findSpools(f.Topic, config.OnStall == evenkeel.StallSpool && config.SpoolDir == "")
+	if err != nil {
+		return err
+	}
+	releases, err := f.FollowReleases(d.cmd, &config.Routing, cmp.Or(config.SpoolDir, spools.remembering))
+	if err != nil {
+		return err
+	}
+	if releases != nil {
+		d.cleanUp = append(d.cleanUp, releases.Close)
+	}
+	if err := d.openAfterLeftovers(config, spools); err != nil {
+		return err
+	}
+	_, err = d.producer.Partitions(d.cmd.Context(), f.Topic)
+	return err
 }
 
 func New(cmd *cobra.Command, cluster *flags.Cluster, metrics *flags.Metrics) (*Delivery, error) {
@@ -117,7 +130,7 @@ func (d *Delivery) Release() {
 func (d *Delivery) ShowProgress(read func() (done, total int64)) {
 	d.cleanUp = append(d.cleanUp, term.ShowInputProgress(d.cmd, func() string {
 		s := d.producer.Stats()
-		line := fmt.Sprintf("%s stored, %s a second", humanize.Comma(s.Acknowledged), perSecond(s.Acknowledged, d.began))
+		line := fmt.Sprintf("%s %s, %s a second", humanize.Comma(s.Acknowledged), strings.ToLower(d.verb()), perSecond(s.Acknowledged, d.began))
 		if done, total := read(); total > 0 {
 			line = fmt.Sprintf("%d%% read, %s", 100*done/total, line)
 		}
@@ -137,6 +150,12 @@ func perSecond(n int64, since time.Time) string {
 func (d *Delivery) Send(record *evenkeel.Record, file string, line int64) error {
 	if d.limiter != nil {
 		_ = d.limiter.Wait(d.cmd.Context()) // after a signal, what was already read goes at once
+	}
+	d.resume.reach(file, line)
+	if record.Topic != d.topic {
+		if err := d.clearTopic(record.Topic); err != nil {
+			return NotSentFrom(file, line, err)
+		}
 	}
 	for {
 		err := d.producer.Send(d.ctx, *record)
@@ -159,6 +178,23 @@ func (d *Delivery) Send(record *evenkeel.Record, file string, line int64) error 
 	}
 }
 
+// NotSentFrom is the error of an input that stops before a line.
 func NotSentFrom(file string, line int64, cause error) error {
-	return fmt.Errorf("%s line %d and all after it were not sent: %w", file, line, cause)
+	return &notSentError{from: input.Place{File: file, Line: line}, cause: cause}
 }
+
+type notSentError struct {
+	from  input.Place
+	cause error
+	// afterFailures means that earlier lines are missing too.
+	afterFailures bool
+}
+
+func (e *notSentError) Error() string {
+	if e.afterFailures {
+		return fmt.Sprintf("reading ended at %s line %d: %v", e.from.File, e.from.Line, e.cause)
+	}
+	return fmt.Sprintf("%s line %d and all after it were not sent: %v", e.from.File, e.from.Line, e.cause)
+}
+
+func (e *notSentError) Unwrap() error { return e.cause }

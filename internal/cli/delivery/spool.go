@@ -5,61 +5,138 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"time"
 
-	"github.com/evenkeel/evenkeel"
 	"github.com/evenkeel/evenkeel/internal/cluster"
 	"github.com/evenkeel/evenkeel/internal/producer/spool"
 )
 
-// openWithDefaultSpool gives the producer a numbered directory that belongs to
-// this topic of this cluster. It prefers one that an earlier run left records
-// in, since those must go before ours. Runs at the same time get one each.
-func (d *Delivery) openWithDefaultSpool(config evenkeel.ProducerConfig, topic string) error {
-	root, err := d.defaultSpoolRoot(config, topic)
-	if err != nil {
-		return err
-	}
-	left := spool.Abandoned(root)
-	for fresh := 1; ; {
-		if len(left) > 0 {
-			config.SpoolDir, left = left[0], left[1:]
-		} else {
-			config.SpoolDir = filepath.Join(root, strconv.Itoa(fresh))
-			fresh++
-		}
-		if err = d.Open(config); !errors.Is(err, evenkeel.ErrSpoolInUse) {
-			break
-		}
-	}
-	if errors.As(err, new(*os.PathError)) {
-		return adviseSpoolFlags(err)
-	}
-	for _, dir := range left {
-		config.Logger.Warn("another run left records, which `evenkeel spool drain` sends", "spool", dir)
-	}
-	return err
+// topicSpools is what the default spools have to do with one topic.
+//
+// They are BASE/HASH/N. The hash is of the cluster and topic that the first run
+// was for, and runs at the same time get a number each.
+type topicSpools struct {
+	root string   // BASE/HASH
+	left []string // They hold records of earlier runs, and come in the order to send them.
+
+	// If no broker answered, these are the spool that saw the topic last, and its memory.
+	remembering string
+	known       spool.Known
 }
 
-func (d *Delivery) defaultSpoolRoot(config evenkeel.ProducerConfig, topic string) (string, error) {
+func defaultSpoolBase() (string, error) {
 	state := cmp.Or(os.Getenv("XDG_STATE_HOME"), os.Getenv("LocalAppData"))
 	if state == "" {
 		home, err := os.UserHomeDir()
 		if err != nil {
-			return "", adviseSpoolFlags(err)
+			return "", err
 		}
 		state = filepath.Join(home, ".local", "state")
 	}
-	control := cluster.NewControl(cluster.Connection(config.Connection), config.Brokers)
+	return filepath.Join(state, "evenkeel", "spool"), nil
+}
+
+// findSpools asks the cluster only if this run needs a default spool or another has made one.
+func (d *Delivery) findSpools(topic string, needed bool) (spools topicSpools, err error) {
+	base, err := defaultSpoolBase()
+	if err != nil && needed {
+		return spools, adviseSpoolFlags(err)
+	}
+	var dirs []string
+	if err == nil {
+		names, _ := fs.Glob(os.DirFS(base), "*/*") // Only a bad pattern fails.
+		for _, name := range names {
+			dirs = append(dirs, filepath.Join(base, name))
+		}
+	}
+	if len(dirs) == 0 && !needed {
+		return spools, nil
+	}
+	if own := d.config.SpoolDir; own != "" {
+		dirs = append(slices.DeleteFunc(dirs, func(dir string) bool { return sameDir(dir, own) }), own)
+	}
+	clusterID, topicID, err := d.identify(topic, dirs, &spools)
+	if err != nil {
+		return spools, err
+	}
+	identity := sha256.Sum256(fmt.Appendf(nil, "%q %q %x", clusterID, topic, topicID))
+	spools.root = filepath.Join(base, fmt.Sprintf("%x", identity[:8]))
+	for _, dir := range dirs {
+		// A spool can come to hold other topics, and one in version 1 remembers nothing.
+		known, _ := spool.Recall(nil, dir)
+		_, remembers := known.Topics[topic]
+		if (filepath.Dir(dir) == spools.root || dir == d.config.SpoolDir || remembers && known.Cluster == clusterID) && spool.Abandoned(dir) {
+			spools.left = append(spools.left, dir)
+		}
+	}
+	sortByLastRecord(spools.left)
+	return spools, nil
+}
+
+func sameDir(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}
+
+// identify asks the cluster or, if no broker answers, the spool that saw the topic last at these addresses.
+func (d *Delivery) identify(topic string, dirs []string, spools *topicSpools) (clusterID string, topicID [16]byte, err error) {
+	control := cluster.NewControl(cluster.Connection(d.config.Connection), d.config.Brokers)
 	defer control.Close()
 	found, err := control.Find(d.cmd.Context(), topic)
-	if err != nil {
-		return "", err
+	if err == nil || found.Brokers != nil {
+		return found.ClusterID, found.ID, err
 	}
-	identity := sha256.Sum256(fmt.Appendf(nil, "%q %q %x", found.ClusterID, topic, found.ID))
-	return filepath.Join(state, "evenkeel", "spool", fmt.Sprintf("%x", identity[:8])), nil
+	var latest time.Time
+	for _, dir := range dirs {
+		known, _ := spool.Recall(nil, dir)
+		_, remembers := known.Topics[topic]
+		sharesSeed := slices.ContainsFunc(known.Seeds, func(seed string) bool { return slices.Contains(d.config.Brokers, seed) })
+		if at := spool.RememberedAt(dir); remembers && sharesSeed && at.After(latest) {
+			latest, spools.remembering, spools.known, err = at, dir, known, d.cmd.Context().Err()
+		}
+	}
+	return spools.known.Cluster, spools.known.Topics[topic].ID, err
+}
+
+// sortByLastRecord puts a run that ended before another began in front of it.
+// The first records would not tell, since a run adds to the spool that it finds.
+func sortByLastRecord(dirs []string) {
+	if len(dirs) < 2 {
+		return
+	}
+	last := map[string]int64{}
+	for _, dir := range dirs {
+		if s, err := spool.Read(nil, dir); err == nil { // Its producer reports an error.
+			for _, q := range s.Queues {
+				last[dir] = max(last[dir], q.Newest.UnixMilli())
+			}
+		}
+	}
+	slices.SortStableFunc(dirs, func(a, b string) int { return cmp.Compare(last[a], last[b]) })
+}
+
+// numbered is the nth default spool of the topic.
+func (s topicSpools) numbered(n int) string { return filepath.Join(s.root, strconv.Itoa(n)) }
+
+// lendMemory lets a run start during an outage in a spool that has not seen the topic itself.
+func (s topicSpools) lendMemory(dir string, limit int64) error {
+	if _, remembers := spool.Recall(nil, dir); remembers || s.remembering == "" {
+		return nil
+	}
+	opened, err := spool.Open(nil, dir, limit)
+	if err != nil {
+		return err
+	}
+	if err = opened.Bind(s.known.Cluster); err == nil {
+		err = opened.Remember(s.known)
+	}
+	return errors.Join(err, opened.Close())
 }
 
 func adviseSpoolFlags(err error) error {

@@ -3,10 +3,10 @@ package delivery
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/dustin/go-humanize"
 
 	"github.com/evenkeel/evenkeel"
@@ -23,20 +23,28 @@ func (d *Delivery) Finish(inputErr error, notes ...string) error {
 	for _, line := range slices.Concat(d.summary(stats), notes) {
 		fmt.Fprintln(d.cmd.ErrOrStderr(), line)
 	}
-	problems := []error{inputErr, closeErr}
+	if stats.NotWritten+stats.Unknown > 0 && d.resume != nil {
+		inputErr = d.resume.explain(inputErr)
+	}
+	problems := []error{closeErr, inputErr}
 	if d.refused.Count > 0 {
 		problems = append(problems, fmt.Errorf("%s refused (%s): %w", term.Count(d.refused.Count, "record"), d.refused.Places(), d.lastRefusal))
 	}
-	if stats.SpoolDamage > 0 {
-		problems = append(problems, fmt.Errorf("the spool was unreadable in %s; the damaged files are kept in %s", term.Count(stats.SpoolDamage, "place"), d.spoolDir))
-	}
-	if waiting := stats.Spooled - stats.Stranded; waiting > 0 {
-		problems = append(problems, errors.New(d.cluster.DrainAdvice(waiting, d.spoolDir)))
-	} else if stats.Stranded > 0 {
-		problems = append(problems, fmt.Errorf("the spool holds only %s of a topic that was deleted and created again. Save them with this, then remove the spool:\n%s",
-			term.Count(stats.Stranded, "record"), shellescape.QuoteCommand([]string{"evenkeel", "spool", "inspect", "--records", d.spoolDir})))
+	problems = append(problems, d.cluster.SpoolAdvice(stats, d.spoolDir))
+	for _, dir := range slices.Sorted(maps.Keys(d.leftovers)) {
+		if dir != d.spoolDir {
+			problems = append(problems, d.leftovers[dir])
+		}
 	}
 	return errors.Join(problems...)
+}
+
+// verb claims no more than the acks can tell.
+func (d *Delivery) verb() string {
+	if d.config.Acks == evenkeel.AcksNone {
+		return "Sent"
+	}
+	return "Stored"
 }
 
 func (d *Delivery) summary(s evenkeel.Stats) []string {
@@ -46,8 +54,11 @@ func (d *Delivery) summary(s evenkeel.Stats) []string {
 		loads[i], topics[partition.Topic] = partition.Acknowledged, true
 		bytes += partition.AcknowledgedBytes
 	}
-	lines := []string{fmt.Sprintf("Stored %s (%s) in %v, %s a second.", term.Count(s.Acknowledged, "record"),
+	lines := []string{fmt.Sprintf("%s %s (%s) in %v, %s a second.", d.verb(), term.Count(s.Acknowledged, "record"),
 		humanize.IBytes(uint64(bytes)), time.Since(d.began).Round(time.Millisecond), perSecond(s.Acknowledged, d.began))}
+	if d.config.Acks == evenkeel.AcksNone {
+		lines[0] += " With acks=0, Kafka does not say whether it has them."
+	}
 	if s.Accepted > 0 && s.Acknowledged > 0 && len(topics) == 1 {
 		lines = append(lines, fmt.Sprintf("Imbalance %.2f over %s; %s free to leave home.",
 			route.Imbalance(loads), term.Count(len(loads), "partition"), term.Count(s.Moved, "keyed record")))

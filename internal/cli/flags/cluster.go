@@ -4,11 +4,9 @@ package flags
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"strings"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -136,20 +134,4 @@ func ConnectionAdvice(err error) error {
 		return errors.New("the broker wants a client certificate from an authority that it trusts: check ssl.keystore.location or ssl.certificate.location")
 	}
 	return nil
-}
-
-// DrainAdvice says how to send what a spool holds. It repeats no -X, which may be a secret.
-func (f *Cluster) DrainAdvice(records int64, dir string) string {
-	command := []string{"evenkeel", "spool", "drain", dir}
-	if len(f.Brokers) > 0 || f.file == "" {
-		command = append(command, "-b", strings.Join(f.loaded.Brokers(), ","))
-	}
-	if f.file != "" {
-		command = append(command, "-F", f.file)
-	}
-	how := "To send them, run:"
-	if len(f.Overrides) > 0 {
-		how = "To send them, run this, with any -X options that the connection needs:"
-	}
-	return fmt.Sprintf("%s waiting in %s. %s\n%s", term.Count(records, "record"), dir, how, shellescape.QuoteCommand(command))
 }

@@ -46,7 +46,7 @@ func (f *Producer) Register(cmd *cobra.Command) {
 	flags.TextVar(&f.Routing.Hash, "hash", f.Routing.Hash, "`hash` that finds a key's home: murmur2, crc32, fnv1a or java-string")
 	flags.StringVarP(&f.codec, "compression", "z", "", "`codec`: none, gzip, snappy, lz4 or zstd")
 	flags.StringVar(&f.onStall, "on-stall", "", "`policy` for a stalled partition's keys: spool (default), reject, wait or reroute")
-	flags.StringVar(&f.spoolDir, "spool", "", "spool `directory` (default: under the user's state directory)")
+	flags.StringVar(&f.spoolDir, "spool", "", "spool `directory` (default: under the user's state directory); also goes with --on-stall reroute")
 	flags.Var(&f.spoolSize, "spool-size", "most disk space for the spool")
 	flags.Float64Var(&f.Rate, "rate", 0, "send at most this many `records` a second")
 	for flag, values := range map[string][]string{
@@ -113,9 +113,9 @@ func (f *Producer) Config(cmd *cobra.Command) (evenkeel.ProducerConfig, error) {
 	switch {
 	case !known:
 		return config, term.Usagef("--on-stall is %q: want spool, reject, wait or reroute", f.onStall)
-	case policy != evenkeel.StallSpool && f.spoolDir != "":
+	case policy != evenkeel.StallSpool && policy != evenkeel.StallReroute && f.spoolDir != "":
 		return config, term.Usagef("--spool does not go with --on-stall %s", f.onStall)
-	case policy == evenkeel.StallSpool && config.Acks == evenkeel.AcksNone:
+	case (policy == evenkeel.StallSpool || f.spoolDir != "") && config.Acks == evenkeel.AcksNone:
 		return config, term.Usagef("a spool needs acknowledgements, so it does not go with acks=0")
 	case f.spoolSize < 1<<20:
 		return config, term.Usagef("--spool-size is %v: the least is 1MiB", &f.spoolSize)
@@ -130,12 +130,13 @@ func (f *Producer) Config(cmd *cobra.Command) (evenkeel.ProducerConfig, error) {
 }
 
 // FollowReleases makes routing spread the topic's released keys, if --spread
-// asks for that. The caller closes the releases, which may be nil.
-func (f *Producer) FollowReleases(cmd *cobra.Command, routing *route.Config) (*evenkeel.Releases, error) {
+// asks for that. With a spoolDir that remembers the cluster, it works during an
+// outage too. The caller closes the releases, which may be nil.
+func (f *Producer) FollowReleases(cmd *cobra.Command, routing *route.Config, spoolDir string) (*evenkeel.Releases, error) {
 	if routing.Spread != route.SpreadReleased && routing.Spread != route.SpreadHot {
 		return nil, nil
 	}
-	releases, err := f.Cluster.OpenReleases(cmd, f.Topic)
+	releases, err := f.Cluster.openReleases(cmd, f.Topic, spoolDir)
 	switch {
 	case err == nil:
 		routing.Released = releases.Released

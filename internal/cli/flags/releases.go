@@ -64,6 +64,10 @@ func (f *Releases) List(cmd *cobra.Command) ([]evenkeel.Release, error) {
 
 // OpenReleases follows the releases of a topic. The caller closes them.
 func (f *Cluster) OpenReleases(cmd *cobra.Command, topic string) (*evenkeel.Releases, error) {
+	return f.openReleases(cmd, topic, "")
+}
+
+func (f *Cluster) openReleases(cmd *cobra.Command, topic, spoolDir string) (*evenkeel.Releases, error) {
 	brokers, connection, err := f.Connection(cmd)
 	if err != nil {
 		return nil, err

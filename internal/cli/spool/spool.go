@@ -1,4 +1,4 @@
-// Package spool holds the commands that inspect and drain a spool.
+// Package spool holds the commands that inspect a spool and send its records.
 package spool
 
 import (
@@ -15,11 +15,11 @@ import (
 
 func Command() *cobra.Command {
 	cmd := &cobra.Command{Use: "spool", Short: "Look at or send what a producer left on disk"}
-	cmd.AddCommand(newSpoolInspectCommand(), newSpoolDrainCommand())
+	cmd.AddCommand(newInspectCommand(), newDrainCommand(), newResendCommand())
 	return cmd
 }
 
-func newSpoolDrainCommand() *cobra.Command {
+func newDrainCommand() *cobra.Command {
 	var cluster flags.Cluster
 	var metrics flags.Metrics
 	cmd := &cobra.Command{
@@ -27,9 +27,11 @@ func newSpoolDrainCommand() *cobra.Command {
 		Short: "Send a spool's records, in order, and remove them",
 		Long: `Send a spool's records, in order, to the partitions that they were meant for.
 
-It refuses another cluster, and a topic that was deleted and created again. It
-gives up after delivery.timeout.ms (2 minutes) without progress. What is not
-acknowledged stays in the spool, and the exit status is then 1.`,
+It refuses another cluster, and gives up after delivery.timeout.ms (2 minutes)
+without progress. Records that Kafka refuses are set aside, and those of a topic
+that was deleted stay where they are: resend is for both kinds.
+
+The exit status is 0 only if the spool is then empty.`,
 		Example: `  evenkeel spool drain /var/spool/orders -b localhost:9092`,
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return drainSpool(cmd, &cluster, &metrics, args[0]) },

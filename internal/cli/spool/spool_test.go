@@ -77,7 +77,8 @@ func spooledIn(dir string) int64 {
 	if err != nil {
 		return 0
 	}
-	return describeSpool(s).Records
+	report, _ := describeSpool(s)
+	return report.Records
 }
 
 func TestInterruptedProduceSaysHowToSendTheRest(t *testing.T) {

@@ -226,7 +226,9 @@ func TestAbandonedSeesWhatOnlyCloseSaved(t *testing.T) {
 	defer running.Close()
 	must(t, errors.Join(left.Close(&spool.Rest{Queue: left.Queue(partition(0)), Unsaved: frames(1)}),
 		running.Queue(partition(0)).Append(frames(1), 0), open(t, nil, filepath.Join(root, "empty"), 1<<20).Close()))
-	if got := spool.Abandoned(root); !slices.Equal(got, []string{filepath.Join(root, "left")}) {
-		t.Errorf("got %v", got)
+	for _, name := range []string{"left", "running", "empty", "absent"} {
+		if got := spool.Abandoned(filepath.Join(root, name)); got != (name == "left") {
+			t.Errorf("%s: got %v", name, got)
+		}
 	}
 }

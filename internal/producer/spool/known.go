@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
+	"time"
 )
 
 const knownFile = "known"
@@ -44,6 +46,15 @@ func Recall(disk Disk, dir string) (Known, bool) {
 		return note.Known, true
 	}
 	return Known{}, false
+}
+
+// RememberedAt is when the spool in dir last learnt something. It is zero if it never has.
+func RememberedAt(dir string) time.Time {
+	info, err := os.Stat(filepath.Join(dir, versionDir, knownFile))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
 }
 
 // Known returns what the spool remembers. The caller must not change its map.

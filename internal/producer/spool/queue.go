@@ -21,9 +21,9 @@ const (
 // so neither thousands of partitions nor a long outage run out of either.
 type Queue struct {
 	ID ID
-	// Oldest and Handover are as of opening.
-	Oldest   time.Time
-	Handover batch.Handover
+	// Oldest and Newest are the times of the first and last batch. They and Handover are as of opening.
+	Oldest, Newest time.Time
+	Handover       batch.Handover
 
 	spool      *Spool
 	aside      bool // It holds the records that were set aside from the queue of this ID.

@@ -95,7 +95,8 @@ func (q *queueScan) run(segments []*segment) error {
 	var previous *segment // file that has something to deliver
 	for _, s := range segments {
 		if err := q.scanSegment(s); errors.Is(err, fs.ErrNotExist) {
-			continue // A running producer has just drained it.
+			previous = nil // A running producer has just drained it.
+			continue
 		} else if err != nil {
 			return err
 		}
@@ -168,7 +169,7 @@ func (q *queueScan) scanFrames(s *segment, data []byte, h header) {
 			q.begin(s, h, frame)
 		}
 		q.match.add(identify(frame))
-		s.records += frame.Count()
+		s.records, q.Newest = s.records+frame.Count(), time.UnixMilli(frame.Base())
 		offset = at + frameHeaderSize + len(frame)
 	}
 }

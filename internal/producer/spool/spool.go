@@ -307,24 +307,19 @@ func (s *Spool) Used() int64 { return s.used.Load() }
 // Room is how much more may be appended, counted by [Queue.Cost].
 func (s *Spool) Room() int64 { return s.limit - bookkeeping - s.Used() }
 
-// Abandoned lists the spools directly under root that hold records, set aside or
-// not, and that no producer has open. A producer that opens one during the call
-// may get ErrSpoolInUse.
-func Abandoned(root string) (dirs []string) {
-	entries, _ := os.ReadDir(root) // Open reports a root that cannot be used.
-	for _, entry := range entries {
-		dir := filepath.Join(root, entry.Name())
-		segments, _ := fs.Glob(os.DirFS(dir), "v*/*/*/*/*/*"+segmentSuffix) // Only a bad pattern fails.
-		packs, _ := fs.Glob(os.DirFS(dir), "v*/*/*"+packSuffix)
-		if len(segments)+len(packs) == 0 {
-			continue
-		}
-		if lock, err := (osDisk{}).Lock(filepath.Join(dir, lockFile)); err == nil {
-			dirs = append(dirs, dir)
-			_ = lock.Close()
-		}
+// Abandoned reports whether dir is a spool that holds records, set aside or not,
+// and that no producer has open. One that opens it during the call may get ErrSpoolInUse.
+func Abandoned(dir string) bool {
+	segments, _ := fs.Glob(os.DirFS(dir), "v*/*/*/*/*/*"+segmentSuffix) // Only a bad pattern fails.
+	packs, _ := fs.Glob(os.DirFS(dir), "v*/*/*"+packSuffix)
+	if len(segments)+len(packs) == 0 {
+		return false
 	}
-	return dirs
+	lock, err := osDisk{}.Lock(filepath.Join(dir, lockFile))
+	if err == nil {
+		_ = lock.Close()
+	}
+	return !errors.Is(err, outcome.ErrSpoolInUse) // Open reports any other trouble.
 }
 
 // Exists reports whether a producer has ever used dir as its spool.
