@@ -3,6 +3,7 @@
 package group
 
 import (
+	"os"
 	"testing"
 
 	"github.com/evenkeel/evenkeel/internal/testing/clitest"
@@ -10,5 +11,9 @@ import (
 )
 
 func TestMoveOnKafka(t *testing.T) {
-	tellMove(clitest.On(t, kafkatest.New(t, kafkatest.Config{Brokers: 1}).Addrs()))
+	c := clitest.On(t, kafkatest.New(t, kafkatest.Config{Brokers: 1}).Addrs())
+	tellMove(c)
+	if os.Getenv("EVENKEEL_KAFKA_VERSION") == "" { // Older releases lack this protocol.
+		tellRunning(c, "newer", "consumer")
+	}
 }

@@ -41,15 +41,26 @@ func tellMove(c clitest.Cluster) {
 	c.Do("group move -g g -t in -p 0 --to-offset 3 --yes --json").WantStatus(0).WantStdout(`"moved": true`)
 	wantRead("3 5 6 7")
 
+	// A run that stops at 0 has finished the records after it, and a move forgets that.
+	c.Do("group move -g g -t in -p 0 --to-offset 0 --yes").WantStatus(0)
+	c.Do("consume -t in -g g -e --attempts 3 --exec", `[ $(cat) != 0 ]`).WantStatus(1)
+	c.Do("group move -g g -t in -p 0 --to-offset 0 --yes").WantStatus(0)
+	wantRead("0 1 2 3")
+	tellRunning(c, "g", "classic")
+}
+
+func tellRunning(c clitest.Cluster, group, protocol string) {
 	ctx, stop := context.WithCancel(c.Context())
 	var member sync.WaitGroup
 	defer member.Wait()
 	defer stop()
-	member.Go(func() { clitest.RunContext(ctx, c, "", c.Args("consume -t in -g g")...) })
-	clitest.WaitUntil(c.T, func() bool {
-		return strings.Contains(c.Do("group move -g g --to beginning").Stdout, "stop its 1 member")
+	member.Go(func() {
+		clitest.RunContext(ctx, c, "", c.Args("consume -t in -g", group, "-X", "group.protocol="+protocol)...)
 	})
-	c.Do("group move -g g --to beginning --yes").WantStatus(1).WantStderr("is running")
+	clitest.WaitUntil(c.T, func() bool {
+		return strings.Contains(c.Do("group move -t in --to beginning -g", group).Stdout, "stop its 1 member")
+	})
+	c.Do("group move -t in --to beginning --yes -g", group).WantStatus(1).WantStderr("is running")
 }
 
 func TestMoveRefusesWrongUsage(t *testing.T) {
