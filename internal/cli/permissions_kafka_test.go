@@ -4,6 +4,8 @@ package cli
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,8 +18,8 @@ import (
 )
 
 // permissions is the table of docs/connecting.md. T is a topic that holds a
-// record, G a group that has committed, and R the releases of T. Without a grant
-// that ends in "?", the command says so and goes on.
+// record, G a group that has committed, R the releases of T, and L the ledger of
+// T-dead. Without a grant that ends in "?", the command says so and goes on.
 var permissions = map[string]string{
 	"produce -t T":                          "Write topic T",
 	"produce -t T --spread all":             "Write topic T, DescribeConfigs topic T",
@@ -30,6 +32,11 @@ var permissions = map[string]string{
 	"consume -e -t T":      "Read topic T",
 	"consume -e -t T -g G": "Read topic T, Read group G",
 	"consume -e -t T --exec false --attempts 1 --dead-letter T-dead": "Read topic T, Write topic T-dead",
+
+	"consume -e -t T --post URL": "Read topic T",
+
+	"redrive -t T-dead":                   "Read topic T-dead, Write topic T, Read topic L, Write topic L, Write transaction L",
+	"group move -g G -t T --to end --yes": "Read topic T, Read group G",
 
 	"keys list -t T":      "Describe topic T, Read topic R",
 	"keys release -t T k": "Describe topic T, Read topic R, Write topic R, Create topic R",
@@ -51,7 +58,7 @@ var permissions = map[string]string{
 const requestLine = `{"method":"GET","url":"http://shop.example/item?id=1"}` + "\n"
 
 var (
-	placeholder = regexp.MustCompile(`\b[TGR]\b`)
+	placeholder = regexp.MustCompile(`\b([TGRL]|URL)\b`)
 	denial      = regexp.MustCompile(`AUTHORIZATION_FAILED|permission denied|no permission`)
 )
 
@@ -59,11 +66,13 @@ var (
 func (k *securedKafka) testPermissions(t *testing.T) {
 	type attempt struct{ user, command, lacks string }
 	attempts := map[string]attempt{}
+	service := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer service.Close()
 	for command, list := range permissions {
 		grants := strings.Split(list, ", ")
 		for _, lacks := range append(slices.Clone(grants), "nothing") {
 			user := fmt.Sprint("u", len(attempts))
-			names := map[string]string{"T": user + "-t", "G": user + "-g", "R": user + "-t.evenkeel-releases"}
+			names := map[string]string{"T": user + "-t", "G": user + "-g", "R": user + "-t.evenkeel-releases", "L": user + "-t-dead.evenkeel-redriven", "URL": service.URL}
 			fill := func(text string) string {
 				return placeholder.ReplaceAllStringFunc(text, func(letter string) string { return names[letter] })
 			}
@@ -96,6 +105,12 @@ func (k *securedKafka) prepareFor(t *testing.T, user, command string) {
 	clitest.Run(t, requestLine, "http", "ship", "-b", k.Addrs()[0], "-t", topic, "--on-stall", "wait").WantStatus(term.ExitDone)
 	if strings.Contains(command, topic+"-dead") {
 		succeed(t, k.CreateTopic(topic+"-dead", 1, 1, nil))
+	}
+	if strings.HasPrefix(command, "redrive") { // One letter is in the ledger, and one is not.
+		c, giveUp := clitest.On(t, k.Addrs()), "consume -c 1 -t "+topic+" --dead-letter "+topic+"-dead"
+		c.Do(giveUp, "--exec", "exit 65").WantStatus(term.ExitDone)
+		c.Do("redrive -t", topic+"-dead").WantStatus(term.ExitDone)
+		c.Do(giveUp, "-o", "1", "--exec", "exit 65").WantStatus(term.ExitDone)
 	}
 	if !strings.HasPrefix(command, "keys release") && !strings.HasPrefix(command, "http extract") { // these create R
 		clitest.Run(t, "", "keys", "release", "-b", k.Addrs()[0], "-t", topic, "k").WantStatus(term.ExitDone)

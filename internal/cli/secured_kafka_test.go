@@ -177,6 +177,8 @@ func (k *securedKafka) allow(t *testing.T, user string, grants ...string) {
 			acl.Topics(words[2])
 		case "group":
 			acl.Groups(words[2])
+		case "transaction":
+			acl.TransactionalIDs(words[2])
 		default:
 			acl.Clusters()
 		}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -123,10 +124,17 @@ func addHeader(headers http.Header, line string) (value string, err error) {
 func (h *ownHeaders) reload() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if time.Since(h.reloaded) >= time.Second {
+	if time.Since(h.reloaded) >= time.Second && !slices.ContainsFunc(h.sources, isPipe) {
 		h.reloaded = time.Now()
 		_ = h.load()
 	}
+}
+
+// isPipe reports a source that cannot be read twice, and might wait for ever.
+func isPipe(source string) bool {
+	path, isFile := strings.CutPrefix(source, "@")
+	info, err := os.Stat(path)
+	return isFile && err == nil && !info.Mode().IsRegular()
 }
 
 // hide takes the secrets out of a reply, which may echo them into the log and the dead letters.
