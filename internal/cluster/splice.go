@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"encoding/binary"
 	"errors"
+	"math"
 	"net"
 )
 
@@ -26,8 +27,18 @@ type gappedFrame struct {
 
 var errSpliceUnused = errors.New("the request was not written from the buffer that it was encoded in")
 
-// Splices reports whether Splice may be used.
-func (p *Pipe) Splices() bool { return !p.noSplices.Load() }
+// SmallestSplice is the size from which bytes are better spliced than copied.
+// Plain TCP takes all pieces in one system call, and any other connection needs one for each.
+func (p *Pipe) SmallestSplice() int {
+	switch {
+	case p.noSplices.Load():
+		return math.MaxInt
+	case p.plainTCP:
+		return 8 << 10
+	default:
+		return 64 << 10
+	}
+}
 
 // Splice completes the request whose AppendTo is about to return frame. The
 // splices are in order. Their bytes must stay as they are until written is

@@ -29,13 +29,13 @@ func TestRequestThatIsWrittenFromACopyNeverLeavesWithItsGaps(t *testing.T) {
 		return p, err
 	}
 	const whole = "\x00\x00\x00\x0fhead-batch-tail"
-	if p, err := write(slices.Clip); err != nil || sent.String() != whole || !p.Splices() {
+	if p, err := write(slices.Clip); err != nil || sent.String() != whole || p.SmallestSplice() > 1<<20 {
 		t.Fatalf("sent %q, %v", &sent, err)
 	}
 	if _, err := write(slices.Clone); !errors.Is(err, errSpliceUnused) || sent.String() != whole {
 		t.Fatalf("sent %q, %v", &sent, err)
 	}
-	if next := (&Pipe{noSplices: &control.noSplices}); next.Splices() {
+	if next := (&Pipe{noSplices: &control.noSplices}); next.SmallestSplice() < 1<<30 {
 		t.Error("the next connection would fail in the same way")
 	}
 }

@@ -12,18 +12,22 @@
 // laneSet carries out: acknowledge, retry, split or fail. The ledger counts the
 // outcome, and the reporter runs the callback.
 //
+// A group takes the same way, after memory is reserved in all of its lanes. A
+// client's batch is either kept whole or unpacked into a group. Each batch lists
+// the receipts that have records in it, and answers them with its outcome.
+//
 // Beside that way, the watcher judges every lane on a tick. A stall is judged in
 // one place, watcher.judgeLocked, by the rules of package health. What a stall
-// means for a new record is decided in intake.whenFullLocked, and for queued
+// means for a new record is decided in intake.refuseOrMoveLocked, and for queued
 // ones in watcher.tendLocked.
 //
 // # Parts
 //
-//	core      the config, the lock, and the signals that wake the goroutines
-//	intake    accepts records, or makes their senders wait       intake.go
-//	catalog   finds topics and keeps their metadata current      topic.go, metadata.go, lag.go
-//	laneSet   a batch's life, verdicts, moves between lanes      lanes.go, verdict.go, move.go
-//	linkSet   connections, requests and replies                  link*.go, request.go
+//	core      the config, the lock, and the goroutines' signals  core.go
+//	intake    accepts records, or refuses them                   intake.go, group.go, relay.go
+//	catalog   finds, follows, remembers and forgets topics       topic.go, metadata.go, known.go, forget.go, lag.go
+//	laneSet   room for records, verdicts, moves between lanes    lanes.go, room.go, verdict.go, move.go
+//	linkSet   connections, requests, replies and retries         link*.go, request.go, amend.go, vouch.go
 //	idQueue   producer ids for the lanes that need one           ids.go
 //	watcher   health, backoffs and deadlines                     watch.go
 //	spooler   saves lanes to disk and loads them back            spooler*.go
@@ -38,10 +42,11 @@
 //
 //  1. spooler.round guards the spool's queues and the spooler's two buffers. It
 //     is held through a round of disk work.
-//  2. core.mu, "the lock", guards every part, topic, lane, batch and link. One
-//     lock keeps budgets, health and moves between lanes consistent, and costs
-//     Send less than two would. Compression, I/O, logging and callbacks run
-//     outside it. The user's routing functions run under it.
+//  2. core.mu, "the lock", guards every part, topic, lane, batch and link, and
+//     each receipt until it is finished. One lock keeps budgets, health and
+//     moves between lanes consistent, and costs Send less than two would.
+//     Compression, I/O, logging and callbacks run outside it.
+//     The user's routing functions run under it.
 //  3. A sender.Exchange's own lock guards the bytes of the batches in that request.
 //
 // A method of a part needs the lock if its name ends in Locked, and otherwise
@@ -59,6 +64,7 @@
 //   - A courier for each request in flight. An idle one waits for the next request.
 //   - Up to 32 fetchers of producer ids, while lanes wait for one.
 //   - A short one to verify each new connection, and one to close it.
+//   - One for each lane whose leader is being asked whether it still knows us.
 //   - With FollowLag, one for the producer and one for each topic.
 //   - The reporter, which ends after the last callback. Close waits for it.
 //   - One that shuts the producer down after a fault that no retry can cure.
@@ -71,6 +77,8 @@
 //     its outcome, so the counts of Stats add up whenever the lock is free.
 //   - A lane sends in order: front, then what is unread on disk, then tail.
 //   - A batch in doubt is never moved, and is changed only on its window's verdict.
+//   - A record is called spooled only after its sync, in spooler.savedLocked. Its
+//     frame leaves the disk only once Kafka has the record, or it is set aside.
 //   - Every buffer is charged to a lane from memory.take to memory.giveBack.
 //   - Whoever offers a lane dispatches before releasing the lock.
 //
@@ -87,6 +95,10 @@
 //	settled   said of a batch that Flush no longer waits for
 //	overdue   said of a lane that is stalled, or unusually silent; it is spooled
 //	spilled   said of a lane that has batches on disk which are not in memory
+//	parked    said of a stalled lane that has dropped its copies of saved batches
+//	set aside said of spooled records that Kafka refused; not the aside link
+//	whole     said of a client's batch that is relayed as it came
+//	share     the records of a group that go to one lane
 //	divert    to send a stalled lane's pinned keys to stand-ins
 //	evacuate  to take the movable records out of a stalled lane
 //	shed      to take chosen records out of a batch, for other batches

@@ -75,7 +75,11 @@ func (r *Receipt) Len() int { return r.records }
 func (r *Receipt) Wait(ctx context.Context) error {
 	if !r.finished.Load() {
 		r.links.mu.Lock()
-		finished := r.hurryLocked()
+		r.hurryLocked()
+		var finished <-chan struct{}
+		if r.pending > 0 && ctx.Err() == nil {
+			finished = r.waiters.join()
+		}
 		r.links.mu.Unlock()
 		if err := r.await(ctx, finished); err != nil {
 			return err
@@ -87,12 +91,8 @@ func (r *Receipt) Wait(ctx context.Context) error {
 	return r.failures.err()
 }
 
-// hurryLocked returns a channel that closes when the receipt is finished, or nil if it is.
-func (r *Receipt) hurryLocked() <-chan struct{} {
-	if r.pending == 0 {
-		return nil
-	}
-	finished, now := r.waiters.join(), time.Now()
+func (r *Receipt) hurryLocked() {
+	now := time.Now()
 	for _, p := range r.parts {
 		if p.lane != nil && p.batch.due.After(now) {
 			p.batch.due = now
@@ -100,21 +100,27 @@ func (r *Receipt) hurryLocked() <-chan struct{} {
 		}
 	}
 	r.links.dispatchLocked(now)
-	return finished
 }
 
+// errWaitCanceled is made once, since some callers poll with an ended context.
+var errWaitCanceled = outcome.Unknown(context.Canceled)
+
+// await takes a nil channel if the receipt is finished or ctx has ended.
 func (r *Receipt) await(ctx context.Context, finished <-chan struct{}) error {
-	if finished == nil {
+	if finished != nil {
+		select {
+		case <-finished:
+		case <-ctx.Done():
+		}
+	}
+	switch err := ctx.Err(); {
+	case r.finished.Load():
 		return nil
+	case errors.Is(err, context.Canceled):
+		return errWaitCanceled
+	default:
+		return outcome.Unknown(err)
 	}
-	select {
-	case <-finished:
-	case <-ctx.Done():
-	}
-	if !r.finished.Load() {
-		return outcome.Unknown(ctx.Err())
-	}
-	return nil
 }
 
 // Outcome says what became of one record.

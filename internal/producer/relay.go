@@ -107,9 +107,9 @@ func (in *intake) tryRelayLocked(ctx context.Context, r *relay) (shortage, error
 
 // trusts reports whether a batch may go to a healthy broker unread. The broker
 // judges it as it would the client's own request, and it cannot be a bomb.
-// Callbacks would have to read it, and so would a replay of an uncompressed one.
+// Callbacks would have to read it, though.
 func (in *intake) trusts(b batch.Plain) bool {
-	return b.Compressed() && b.MostUnpacked() <= LargestRecord(in.config.MemoryBytes) && in.config.OnSuccess == nil && in.config.OnFailure == nil
+	return b.MostUnpacked() <= LargestRecord(in.config.MemoryBytes) && in.config.OnSuccess == nil && in.config.OnFailure == nil
 }
 
 // unpackLocked reads the batch's records without the lock, into a group if they

@@ -63,7 +63,7 @@ func (s *spooler) loadBatch(l *lane) (more bool) {
 		}
 		q.Batch = frame.Load(buf)
 		for queue.Take(frame); exactly == 0 || q.Count() < exactly; queue.Take(frame) {
-			if frame, err = queue.Peek(&s.loading); frame == nil || frame.Compressed() || q.Whole() {
+			if frame, err = queue.Peek(&s.loading); frame == nil || frame.Whole() || q.Whole() {
 				break
 			}
 			need := q.SpaceWithAll(frame)
@@ -94,7 +94,7 @@ func (s *spooler) reserveLoad(l *lane, q *queued, frame batch.Plain) (buf []byte
 		return nil, 0, 0
 	}
 	size := s.memory.affordable(l, frame.Space(), 2*int(min(l.disk.unreadBytes, LargestBatch)), 0)
-	if frame.Compressed() {
+	if frame.Whole() {
 		size = batch.BufferSize(frame.Space())
 	}
 	if !s.memory.budget.Allows(&l.account, size) {

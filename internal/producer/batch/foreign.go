@@ -95,7 +95,7 @@ func (u *Unpacker) Each(p Plain, visit func(*Record)) error {
 	} else if err != nil {
 		return fmt.Errorf("%w: it does not decompress: %w", outcome.ErrMalformed, err)
 	}
-	if p.Compressed() {
+	if p.codec() != kgo.CodecNone {
 		u.buffer = rest
 	}
 	var r Record

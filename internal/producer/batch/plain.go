@@ -12,6 +12,10 @@ const ownTimeAttribute = 1
 
 const codecBits = 7
 
+// wholeOffset is the base offset of a Plain that AppendPlain made of a whole
+// batch. Its records may never have been read, so nothing may trust them.
+const wholeOffset = 1
+
 // Plain is a finished batch whose stamp means nothing: one that AppendPlain
 // wrote, or a client's that has passed Check. Only a client's can be compressed.
 type Plain []byte
@@ -22,6 +26,7 @@ func (b *Batch) AppendPlain(dst []byte) []byte {
 	if b.whole {
 		dst = append(dst, b.buf[:b.size]...)
 		b.finish(dst[start:], b.codec, NoStamp)
+		binary.BigEndian.PutUint64(dst[start:], wholeOffset)
 		return dst
 	}
 	dst = append(append(dst, make([]byte, headerSize)...), b.plainRecords()...)
@@ -41,8 +46,10 @@ func (p Plain) Count() int { return int(binary.BigEndian.Uint32(p[atCount:])) }
 // Base is the time of the first record that the batch was given, in Unix milliseconds.
 func (p Plain) Base() int64 { return int64(binary.BigEndian.Uint64(p[atBaseTime:])) }
 
-// Compressed reports whether Load will give a whole batch, which joins no other.
-func (p Plain) Compressed() bool { return p.codec() != kgo.CodecNone }
+// Whole reports whether Load will give a whole batch, which joins no other.
+func (p Plain) Whole() bool {
+	return p.codec() != kgo.CodecNone || binary.BigEndian.Uint64(p) == wholeOffset
+}
 
 func (p Plain) codec() kgo.CompressionCodecType {
 	return kgo.CompressionCodecType(p[atAttributes+1] & codecBits)
@@ -50,7 +57,7 @@ func (p Plain) codec() kgo.CompressionCodecType {
 
 // Space is the buffer that Load needs.
 func (p Plain) Space() int {
-	if p.Compressed() {
+	if p.Whole() {
 		return len(p)
 	}
 	return len(p) + p.Count()*markSize
@@ -59,7 +66,7 @@ func (p Plain) Space() int {
 // SpaceWithAll is the most buffer needed once Absorb has added p's records.
 func (b *Batch) SpaceWithAll(p Plain) int { return b.Space() + len(p) + p.Count()*Framing }
 
-// Absorb appends p's records as Fixed ones. Neither batch may be compressed.
+// Absorb appends p's records as Fixed ones. Neither batch may be whole.
 func (b *Batch) Absorb(p Plain) {
 	for rest, base := []byte(p[headerSize:]), p.Base(); len(rest) > 0; {
 		var e encoded
@@ -77,7 +84,7 @@ func (e encoded) storedMarks() marks {
 
 // Load copies the batch into buf. Its records are Fixed.
 func (p Plain) Load(buf []byte) Batch {
-	if p.Compressed() {
+	if p.Whole() {
 		return p.LoadWhole(buf)
 	}
 	b := New(buf)

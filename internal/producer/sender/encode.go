@@ -10,12 +10,8 @@ import (
 	"github.com/evenkeel/evenkeel/internal/cluster"
 )
 
-const (
-	// lastVersion is the newest layout that appendRequest knows.
-	lastVersion = 13
-	// A smaller batch is copied in less time than another write to a TLS connection takes.
-	smallestSplice = 64 << 10
-)
+// lastVersion is the newest layout that appendRequest knows.
+const lastVersion = 13
 
 // wireRequest encodes an exchange when franz-go asks: before that, nothing has
 // been sent, and after it, the request has its place on the connection.
@@ -48,7 +44,7 @@ func (r *wireRequest) AppendTo(dst []byte) []byte {
 	if e.abandoned {
 		return r.ProduceRequest.AppendTo(dst) // empty, since the buffers may hold other records by now
 	}
-	dst, splices := r.appendRequest(dst)
+	dst, splices := r.appendRequest(dst, r.pipe.SmallestSplice())
 	if e.sent, e.writing = true, len(splices) > 0; e.writing {
 		r.pipe.Splice(dst, splices, e.written)
 	}
@@ -57,7 +53,7 @@ func (r *wireRequest) AppendTo(dst []byte) []byte {
 
 // appendRequest writes what kmsg would, but for the large batches. It stamps
 // them only now, so that the checksum leaves them in the cache for the write.
-func (r *wireRequest) appendRequest(dst []byte) (_ []byte, splices []cluster.Splice) {
+func (r *wireRequest) appendRequest(dst []byte, smallestSplice int) (_ []byte, splices []cluster.Splice) {
 	appendString, appendNullable, appendLength, noTags := kbin.AppendString, kbin.AppendNullableString, kbin.AppendArrayLen, ""
 	if r.IsFlexible() {
 		appendString, appendNullable, appendLength, noTags = kbin.AppendCompactString, kbin.AppendCompactNullableString, kbin.AppendCompactArrayLen, "\x00"
@@ -75,7 +71,7 @@ func (r *wireRequest) appendRequest(dst []byte) (_ []byte, splices []cluster.Spl
 		for _, part := range parts {
 			records := part.Batch.Stamped(part.Stamp)
 			dst = appendLength(kbin.AppendInt32(dst, part.Partition), len(records))
-			if len(records) < smallestSplice || r.pipe != nil && !r.pipe.Splices() {
+			if len(records) < smallestSplice {
 				dst = append(dst, records...)
 			} else {
 				splices = append(splices, cluster.Splice{At: len(dst), Bytes: records})

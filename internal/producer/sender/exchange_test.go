@@ -17,6 +17,9 @@ import (
 	"github.com/evenkeel/evenkeel/keeltest"
 )
 
+// smallestSplice is large enough to be spliced on any connection.
+const smallestSplice = 64 << 10
+
 func batchOf(value []byte) *batch.Batch {
 	r := batch.Record{Value: value}
 	b := batch.New(make([]byte, batch.SpaceAlone(r.BodySize())))
@@ -36,7 +39,7 @@ func TestRequestIsEncodedAsKmsgWould(t *testing.T) {
 		}
 		request := e.build(nil)
 		request.Version = rapid.Int16Range(3, request.MaxVersion()).Draw(t, "version")
-		got, splices := request.appendRequest([]byte("header"))
+		got, splices := request.appendRequest([]byte("header"), smallestSplice)
 		for _, s := range slices.Backward(splices) {
 			got = slices.Insert(got, s.At, s.Bytes...)
 		}
