@@ -15,6 +15,7 @@ import (
 	"github.com/evenkeel/evenkeel/internal/cli/plan"
 	"github.com/evenkeel/evenkeel/internal/cli/produce"
 	"github.com/evenkeel/evenkeel/internal/cli/redrive"
+	"github.com/evenkeel/evenkeel/internal/cli/sidecar"
 	"github.com/evenkeel/evenkeel/internal/cli/skew"
 	"github.com/evenkeel/evenkeel/internal/cli/spool"
 	"github.com/evenkeel/evenkeel/internal/cli/top"
@@ -36,7 +37,7 @@ Exit status: 0 done; 1 failed, undelivered or a finding; 2 wrong usage.`,
 	root.AddCommand(
 		consume.Command(), demo.Command(), dev.Command(), doctor.Command(), group.Command(), http.Command(), keys.Command(),
 		plan.Command(), produce.Command(), redrive.Command(),
-		skew.Command(), spool.Command(), top.Command(), topic.Command(),
+		sidecar.Command(), skew.Command(), spool.Command(), top.Command(), topic.Command(),
 	)
 	return root
 }
