@@ -82,3 +82,42 @@ groups:
           severity: warning
         annotations:
           summary: Group {{ $labels.group }} keeps falling behind on {{ $labels.topic }}.
+
+      # Like damage, this can happen before the first scrape. It lasts until the records are dealt with.
+      - alert: EvenkeelRecordsSetAside
+        expr: evenkeel_producer_set_aside_records > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Kafka refused {{ $value }} of the spooled records of {{ $labels.instance }}, which are kept on disk.
+
+      - alert: EvenkeelSidecarRefusing
+        expr: rate(evenkeel_sidecar_batches_total{answer="retry"}[2m]) > 0
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: The sidecar {{ $labels.instance }} keeps asking clients to retry, so their buffers are filling.
+
+      - alert: EvenkeelSidecarFailing
+        expr: sum by (job, instance) (increase(evenkeel_sidecar_batches_total{answer=~"failed|dropped"}[5m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: The sidecar {{ $labels.instance }} has failed or dropped batches.
+
+      - alert: EvenkeelSidecarTurningAway
+        expr: increase(evenkeel_sidecar_turned_away_total[5m]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The sidecar {{ $labels.instance }} keeps turning clients away: {{ $labels.reason }}."
+
+      - alert: EvenkeelConsumerOutage
+        expr: avg_over_time(evenkeel_consumer_outage[2m]) > 0.9
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Group {{ $labels.group }} has paused because its handler keeps failing.

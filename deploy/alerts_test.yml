@@ -145,3 +145,55 @@ tests:
         exp_alerts:
           - exp_labels: {group: slow, topic: t, severity: warning}
             exp_annotations: {summary: Group slow keeps falling behind on t.}
+
+  - name: records are set aside, and later dealt with
+    interval: 1m
+    input_series:
+      - {series: 'evenkeel_producer_set_aside_records{instance="a"}', values: 3x4 0x5}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: EvenkeelRecordsSetAside
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: "Kafka refused 3 of the spooled records of a, which are kept on disk."}
+      - {eval_time: 6m, alertname: EvenkeelRecordsSetAside}
+
+  - name: one sidecar is in lasting trouble, and another has a blip
+    interval: 30s
+    input_series:
+      - {series: 'evenkeel_sidecar_batches_total{instance="full", answer="retry"}', values: 0+50x30}
+      - {series: 'evenkeel_sidecar_batches_total{instance="blip", answer="retry"}', values: 0x5 40x25}
+      - {series: 'evenkeel_sidecar_batches_total{instance="blip", answer="stored"}', values: 0+50x30}
+      - {series: 'evenkeel_sidecar_batches_total{job="j", instance="full", answer="dropped"}', values: 0x9 1x21}
+      - {series: 'evenkeel_sidecar_turned_away_total{instance="full", reason="sign_in"}', values: 0+1x30}
+      - {series: 'evenkeel_sidecar_turned_away_total{instance="blip", reason="sign_in"}', values: 0 1x30}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: EvenkeelSidecarRefusing
+        exp_alerts:
+          - exp_labels: {instance: full, answer: retry, severity: critical}
+            exp_annotations: {summary: "The sidecar full keeps asking clients to retry, so their buffers are filling."}
+      - {eval_time: 4m, alertname: EvenkeelSidecarFailing}
+      - eval_time: 6m
+        alertname: EvenkeelSidecarFailing
+        exp_alerts:
+          - exp_labels: {job: j, instance: full, severity: critical}
+            exp_annotations: {summary: The sidecar full has failed or dropped batches.}
+      - eval_time: 12m
+        alertname: EvenkeelSidecarTurningAway
+        exp_alerts:
+          - exp_labels: {instance: full, reason: sign_in, severity: warning}
+            exp_annotations: {summary: "The sidecar full keeps turning clients away: sign_in."}
+
+  - name: one consumer stays paused, and another pauses briefly
+    interval: 30s
+    input_series:
+      - {series: 'evenkeel_consumer_outage{group="down"}', values: 0x3 1x12 0x5}
+      - {series: 'evenkeel_consumer_outage{group="blip"}', values: 0x9 1 1 0x10}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: EvenkeelConsumerOutage
+        exp_alerts:
+          - exp_labels: {group: down, severity: critical}
+            exp_annotations: {summary: Group down has paused because its handler keeps failing.}
+      - {eval_time: 10m, alertname: EvenkeelConsumerOutage}

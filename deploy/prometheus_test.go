@@ -28,6 +28,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/internal/sidecar"
 	"github.com/evenkeel/evenkeel/keeltest"
 	"github.com/evenkeel/evenkeel/metrics"
 )
@@ -101,6 +102,10 @@ func startTraffic(t *testing.T) *httptest.Server {
 	})
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(metrics.NewProducerCollector(producer.Stats), metrics.NewConsumerCollector(monitor.Stats))
+	relay, err := sidecar.Open(t.Context(), sidecar.Config{Producer: evenkeel.ProducerConfig{Brokers: cluster.Addrs(), Logger: quiet}})
+	must(t, err)
+	t.Cleanup(relay.Close)
+	registry.MustRegister(relay.Collectors()...)
 	server := httptest.NewServer(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	t.Cleanup(server.Close)
 	return server

@@ -24,6 +24,8 @@ func consumerTotals() scope[evenkeel.ConsumerStats] {
 	s.add("handled_records_total", "Records that the handler finished.", func(s *S) int64 { return s.Handled })
 	s.add("retries_total", "Attempts after a record's first.", func(s *S) int64 { return s.Retried })
 	s.add("dead_lettered_records_total", "Records written to the dead-letter topic.", func(s *S) int64 { return s.DeadLettered })
+	s.add("outage", "1 while the handler's failures are general and work is paused, else 0.", func(s *S) int64 { return oneIf(s.Outage > 0) })
+	s.add("outages_total", "Times that work was paused because the handler's failures were general.", func(s *S) int64 { return s.Outages })
 	s.add("assigned_partitions", "Partitions that this consumer has.", func(s *S) int64 { return int64(len(s.Partitions)) })
 	return s
 }

@@ -40,6 +40,8 @@ func producerTotals() scope[evenkeel.Stats] {
 	s.add("spool_damage_total", "Places where the spool could not be read.", func(s *S) int64 { return s.SpoolDamage })
 	s.add("pending_records", "Records that are only in memory.", func(s *S) int64 { return s.Pending })
 	s.add("spooled_records", "Records that are in the spool.", func(s *S) int64 { return s.Spooled })
+	s.add("set_aside_records", "Spooled records that Kafka refused, which are kept on disk.", func(s *S) int64 { return s.SetAside })
+	s.add("stranded_records", "Spooled records whose topic was deleted, which are kept on disk.", func(s *S) int64 { return s.Stranded })
 	s.add("memory_bytes", "Memory that holds records.", func(s *S) int64 { return int64(s.MemoryBytes) })
 	s.add("spool_bytes", "Size of the spool's contents.", func(s *S) int64 { return s.SpoolBytes })
 	return s
