@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -55,11 +56,14 @@ type client struct {
 	close  func() error
 }
 
-// Compare plays the outage to stock franz-go and to evenkeel with a spool, at the same time.
-func (o Outage) Compare(ctx context.Context) (stock, ours Timeline, err error) {
+// Timelines are of stock franz-go, of the same through the sidecar, and of evenkeel. The last two have a spool.
+type Timelines struct{ Stock, Sidecar, Evenkeel Timeline }
+
+// Compare plays the outage to each client at the same time.
+func (o Outage) Compare(ctx context.Context) (all Timelines, err error) {
 	spool, err := os.MkdirTemp("", "evenkeel-demo")
 	if err != nil {
-		return stock, ours, err
+		return all, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(spool)) }()
 	group, ctx := errgroup.WithContext(ctx)
@@ -74,14 +78,15 @@ func (o Outage) Compare(ctx context.Context) (stock, ours Timeline, err error) {
 			})
 		})
 	}
-	play(&stock, func(s stage) (client, error) { return s.stockClient(ctx) })
-	play(&ours, func(s stage) (client, error) { return s.spoolingClient(ctx, spool) })
+	play(&all.Stock, func(s stage) (client, error) { return s.stockClient(ctx) })
+	play(&all.Sidecar, func(s stage) (client, error) { return s.sidecarClient(ctx, filepath.Join(spool, "sidecar")) })
+	play(&all.Evenkeel, func(s stage) (client, error) { return s.spoolingClient(ctx, filepath.Join(spool, "library")) })
 	err = group.Wait()
-	return stock, ours, err
+	return all, err
 }
 
-func (s stage) stockClient(ctx context.Context) (client, error) {
-	producer, err := s.Client()
+func (s stage) stockClient(ctx context.Context, options ...kgo.Opt) (client, error) {
+	producer, err := s.Client(options...)
 	if err != nil {
 		return client{}, err
 	}

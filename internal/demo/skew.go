@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -28,15 +29,15 @@ const (
 	lead = 2000
 )
 
-// Skew is what three ways of sending the same traffic left on the partitions.
+// Skew is what four ways of sending the same traffic left on the partitions.
 type Skew struct {
-	Hashed, RoundRobin, Evenkeel []int64 // records read back from each partition
+	Hashed, RoundRobin, Sidecar, Evenkeel []int64 // records read back from each partition
 
 	HotKeys   int // that were sent round-robin
 	Extracted httprules.Counts
 }
 
-// CompareSkew sends the traffic three ways. evenkeel's run is paced to last for
+// CompareSkew sends the traffic four ways. evenkeel's run is paced to last for
 // the given time, since its loop learns while the records flow.
 func CompareSkew(ctx context.Context, traffic *Traffic, over time.Duration) (Skew, error) {
 	var skew Skew
@@ -53,6 +54,7 @@ func CompareSkew(ctx context.Context, traffic *Traffic, over time.Duration) (Ske
 	}{
 		{&skew.Hashed, func(s stage) error { return s.sendStock(ctx, traffic) }},
 		{&skew.RoundRobin, func(s stage) error { return s.sendStock(ctx, traffic, kgo.RecordPartitioner(rotating(hot))) }},
+		{&skew.Sidecar, func(s stage) error { return s.sendThroughSidecar(ctx, traffic) }},
 		{&skew.Evenkeel, func(s stage) (err error) {
 			skew.Extracted, err = s.learnThenRelease(ctx, traffic, over)
 			return err
@@ -107,7 +109,13 @@ func (s stage) sendStock(ctx context.Context, traffic *Traffic, options ...kgo.O
 	for i, r := range traffic.records {
 		records[i] = &kgo.Record{Topic: topic, Key: r.key, Value: r.value}
 	}
-	return client.ProduceSync(ctx, records...).FirstErr()
+	// A service's keys come mixed. All at once, they would come sorted into a batch for each partition.
+	for burst := range slices.Chunk(records, 250) {
+		if err := client.ProduceSync(ctx, burst...).FirstErr(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // learnThenRelease runs a producer and an extractor that share nothing but the cluster.

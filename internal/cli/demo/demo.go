@@ -2,6 +2,7 @@
 package demo
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -87,7 +88,7 @@ func (s demoScript) traffic(cmd *cobra.Command, in *flags.Input, files []string)
 func (s demoScript) play(cmd *cobra.Command, traffic *demo.Traffic) error {
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
 	fmt.Fprint(out, demoSkewOpening(traffic))
-	stop := term.ShowProgress(cmd.ErrOrStderr(), func() string { return "sending them three ways..." })
+	stop := term.ShowProgress(cmd.ErrOrStderr(), func() string { return "sending them four ways..." })
 	skew, err := demo.CompareSkew(ctx, traffic, s.learning)
 	if stop(); err != nil {
 		return err
@@ -96,12 +97,12 @@ func (s demoScript) play(cmd *cobra.Command, traffic *demo.Traffic) error {
 
 	start := time.Now()
 	stop = term.ShowProgress(cmd.ErrOrStderr(), func() string { return demoOutageStatus(s.outage, time.Since(start)) })
-	stock, ours, err := s.outage.Compare(ctx)
+	timelines, err := s.outage.Compare(ctx)
 	if stop(); err != nil {
 		return err
 	}
-	if _, err := fmt.Fprint(out, demoOutageResult(s.outage, stock, ours), demoClosing); err != nil {
+	if _, err := fmt.Fprint(out, demoOutageResult(s.outage, timelines), demoClosing); err != nil {
 		return err
 	}
-	return ours.Faults
+	return errors.Join(timelines.Sidecar.Faults, timelines.Evenkeel.Faults)
 }

@@ -40,7 +40,11 @@ func TestTheDemoMeasuresBothActsAndLeavesNothing(t *testing.T) {
 		n, _ := strconv.ParseFloat(strings.ReplaceAll(match[1], ",", ""), 64)
 		return n
 	}
-	hashed, rotated, ours := figure(`  busiest (\S+)×`), figure(`mean +busiest (\S+)×`), figure(`busiest (\S+)× the mean\n`)
+	hashed, rotated, ours := figure(`most +(\S+)×`), figure(`mean +(\S+)×`), figure(`(\S+)× the mean\n`)
+	relayed, relayedWorst := figure(`(\S+)× the mean +\S+× the mean\n`), figure(`\nstock \+ sidecar +(\d+) .*\(100%\) +7,200  once, in order`)
+	if relayed > hashed/2 || relayedWorst < 100 {
+		t.Errorf("the sidecar did not help:\n%s", &out)
+	}
 	worst, readBack := figure(`evenkeel +(\d+) `), figure(`\nevenkeel .*\(100%\) +(\S+)  once, in order`)
 	if hashed < 2.5 || rotated < 1.2 || rotated > 2 || ours > 1.1 || worst < 350 || worst > 450 || readBack != 7200 {
 		t.Errorf("the demo printed:\n%s", &out)

@@ -18,7 +18,7 @@ import (
 
 const (
 	demoWidth    = 78
-	demoBarWidth = 15
+	demoBarWidth = 8
 
 	// A chart has demoRows rows, of which the offered rate fills demoOfferedRows.
 	demoRows        = 4
@@ -29,6 +29,7 @@ const (
 const demoClosing = `
 Next:  evenkeel demo access.log    the first act, with your own keys
        evenkeel skew access.log    which keys make it uneven
+       evenkeel sidecar --help     the same for your own producer
        evenkeel dev                a cluster to try the other commands on
 `
 
@@ -52,9 +53,9 @@ func demoSkewOpening(traffic *demo.Traffic) string {
 }
 
 func demoSkewResult(skew demo.Skew) string {
-	columns := [][]int64{skew.Hashed, skew.RoundRobin, skew.Evenkeel}
+	columns := [][]int64{skew.Hashed, skew.RoundRobin, skew.Sidecar, skew.Evenkeel}
 	most := slices.Max(slices.Concat(columns...))
-	loads := term.NewTable("", "stock hashing", "hot keys round-robin", "evenkeel").AlignRight(0)
+	loads := term.NewTable("", "stock hashing", "round-robin", "stock + sidecar", "evenkeel").AlignRight(0)
 	for partition := range demo.Partitions {
 		row := []string{strconv.Itoa(partition)}
 		for _, column := range columns {
@@ -62,13 +63,14 @@ func demoSkewResult(skew demo.Skew) string {
 		}
 		loads.Row(row...)
 	}
-	row := []string{""}
+	row := []string{"most"}
 	for _, column := range columns {
-		row = append(row, fmt.Sprintf("busiest %.2f× the mean", route.Imbalance(column)))
+		row = append(row, fmt.Sprintf("%.2f× the mean", route.Imbalance(column)))
 	}
 	loads.Row(row...)
 	return loads.String() + "\n" +
 		demoParagraph("Round-robin was given the %s with over %.0f%% of the traffic in advance.", term.Count(skew.HotKeys, "key"), 100*demo.HotShare) +
+		demoParagraph("The stock client changed only its address. The sidecar found the hot keys and spread them.") +
 		demoParagraph("evenkeel was told nothing. Each key stayed on one partition until a consumer had learned its rule from %d records and released it. "+
 			"Then it went to the emptiest partitions. The consumer released %s and extracted %s.",
 			demo.Samples, term.Count(skew.Extracted.Released, "key"), term.Count(skew.Extracted.Records(), "record")) + "\n"
@@ -93,11 +95,11 @@ func demoOutageStatus(o demo.Outage, elapsed time.Duration) string {
 	return fmt.Sprintf("%-20s %s", term.Bar(elapsed.Seconds(), o.End.Seconds(), 20), state)
 }
 
-func demoOutageResult(o demo.Outage, stock, ours demo.Timeline) string {
+func demoOutageResult(o demo.Outage, all demo.Timelines) string {
 	results := term.NewTable("", "worst second", "accepted", "read back", "").AlignRight(1, 2, 3)
 	var charts string
-	for i, t := range []demo.Timeline{stock, ours} {
-		name := []string{"stock franz-go", "evenkeel"}[i]
+	for i, t := range []demo.Timeline{all.Stock, all.Sidecar, all.Evenkeel} {
+		name := []string{"stock franz-go", "stock + sidecar", "evenkeel"}[i]
 		charts += fmt.Sprintf("%*s%s: records stored a second\n%s\n", demoMargin, "", name, demoChart(o, t.Stored))
 		verdict := "once, in order"
 		if t.Faults != nil {
@@ -108,7 +110,8 @@ func demoOutageResult(o demo.Outage, stock, ours demo.Timeline) string {
 	}
 	return charts + results.String() + "\n" +
 		demoParagraph("A stock client has one buffer: once the silent broker's records fill it, every partition stops. "+
-			"evenkeel gives each partition its own, keeps the silent ones' records in a spool on disk, and sends them when the broker is back.")
+			"evenkeel gives each partition its own, keeps the silent ones' records in a spool on disk, and sends them when the broker is back. "+
+			"Its sidecar does that for a stock client in any language, after a pause while the stall is noticed.")
 }
 
 // demoChart draws one column for each step. A rate above the top row ends in a point.
