@@ -125,7 +125,7 @@ func (o options) chooseRows() ([]row, error) {
 		return nil, err
 	}
 	var chosen []row
-	for _, r := range slices.Concat(cpuRows(), latencyRows(), linkRows(), consumeRows(), drains, faultRows(), manyPartitionRows()) {
+	for _, r := range slices.Concat(cpuRows(), latencyRows(), linkRows(), consumeRows(), drains, faultRows(), manyPartitionRows(), relayRows(drains)) {
 		r.entrants = slices.DeleteFunc(withTunes(r.entrants, o.tunes), func(e entrant) bool { return !o.clients.MatchString(e.String()) })
 		if o.whole && r.Metrics[0] == perCPUSecond {
 			r.job.Duration = 0

@@ -56,10 +56,15 @@ func (p *programs) argv(e entrant) ([]string, error) {
 	case kcat:
 		path, err = exec.LookPath("kcat")
 		return []string{path, "-P", "-l"}, err
-	case command:
+	case command, sidecar:
 		path = filepath.Join(p.dir, "evenkeel")
 		_, err = p.buildOnce(path, "go", "build", "-C", "..", "-o", path, "./cmd/evenkeel")
+		if e.client == sidecar {
+			return []string{path, "sidecar"}, err
+		}
 		return []string{path, "produce", "--spool", "spool"}, err
+	case kroxylicious:
+		return p.kroxyliciousArgv()
 	case java, parallel:
 		return p.javaArgv(e)
 	case confluent:
@@ -128,14 +133,16 @@ type worker struct {
 	cmd *exec.Cmd
 	in  io.Writer
 	out *bufio.Reader
+
+	address, topic string // of a relay
 }
 
-func (p *programs) startWorker(e entrant) (*worker, error) {
+func (p *programs) startWorker(e entrant, args ...string) (*worker, error) {
 	argv, err := p.argv(e)
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(p.ctx, argv[0], argv[1:]...)
+	cmd := exec.CommandContext(p.ctx, argv[0], append(argv[1:], args...)...)
 	cmd.Dir, cmd.Stderr = p.dir, os.Stderr
 	// Or a Go worker would give back its memory between turns, and pay to touch it again.
 	cmd.Env = append(os.Environ(), "GODEBUG=madvdontneed=0")
@@ -147,7 +154,7 @@ func (p *programs) startWorker(e entrant) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &worker{cmd, in, bufio.NewReader(out)}, cmd.Start()
+	return &worker{cmd: cmd, in: in, out: bufio.NewReader(out)}, cmd.Start()
 }
 
 // do runs a job. It calls ready when the worker is, and during as the run begins.

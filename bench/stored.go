@@ -163,7 +163,7 @@ func (a *audit) verdict(corpus []job.Record, sent int) error {
 		return fmt.Errorf("%d records are on the wrong partition", a.awayFromHome)
 	case a.notIdempotent > 0 && a.job.Client != kafkaGo:
 		return fmt.Errorf("%d records were sent without idempotence", a.notIdempotent)
-	case a.otherCodec > sent/100: // a batch too small to shrink may go as it is
+	case a.otherCodec > sent/100 && !a.job.AnyCodec: // a batch too small to shrink may go as it is
 		return fmt.Errorf("%d records do not have the codec %s", a.otherCodec, a.job.Codec)
 	}
 	return nil

@@ -36,6 +36,8 @@ type Job struct {
 	Spread  string
 	OnStall string
 
+	AnyCodec bool // a relay may pack the records again
+
 	Group          string // if set, consume the topic in this group
 	Handling       time.Duration
 	Concurrency    int

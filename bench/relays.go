@@ -1,0 +1,133 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/evenkeel/evenkeel/bench/internal/job"
+)
+
+// A relay stands between stock Java and the brokers. Its figure for CPU time is its own.
+const (
+	sidecar      = "evenkeel sidecar"
+	kroxylicious = "kroxylicious"
+)
+
+const clientPerCPUSecond metric = "the client's records per CPU-second"
+
+func relayRows(traces []row) []row {
+	cost := func(name, title, codec, spread string, ratio float64) row {
+		return cpuRow("sidecar-"+name, title, ratio, corpus{valueBytes: 100, skewed: spread != ""}, func(r *row) {
+			r.Group, r.Metrics = "The sidecar's cost", []metric{perCPUSecond, clientPerCPUSecond, perSecond}
+			r.Targets = []target{{Metric: perCPUSecond, Ratio: ratio, Against: java}, {Metric: perCPUSecond, Ratio: 2, Against: kroxylicious}}
+			r.entrants = []entrant{{client: java}, {client: sidecar}, {client: kroxylicious}}
+			r.job.Codec, r.job.Spread, r.job.Duration, r.run = codec, spread, 0, (*bench).relay
+			r.job.Records = 1_000_000
+		})
+	}
+	sync := latencyRow("sidecar-sync", "one at a time", job.Job{Sync: true})
+	sync.Group, sync.Metrics = "The sidecar's latency", []metric{p50, p99}
+	sync.Targets = []target{{Metric: p50, Ratio: 1 / 1.5, Against: java}}
+	sync.entrants = []entrant{{client: java, tuned: true}, {client: sidecar, tuned: true}, {client: kroxylicious, tuned: true}}
+	sync.run, sync.rehearsals = (*bench).relay, 20
+	rows := []row{
+		cost("none", "no key moves", "none", "", 8), cost("lz4", "no key moves, lz4", "lz4", "", 8),
+		cost("hot", "hot keys spread", "none", "hot", 3), cost("hot-lz4", "hot keys spread, lz4", "lz4", "hot", 3), sync,
+	}
+	for _, r := range traces {
+		r.Name, r.Group, r.Metrics, r.Targets = "sidecar-even-"+r.Title, "The sidecar's spreading", []metric{imbalance}, nil
+		r.entrants, r.once, r.run = []entrant{{client: java}, {client: sidecar}}, true, (*bench).relay
+		r.job.Spread = "hot"
+		rows = append(rows, r)
+	}
+	return rows
+}
+
+// relay has Java send the row's records through the entrant, or directly if that is Java.
+func (b *bench) relay(r row, e entrant) (sample, error) {
+	client := entrant{client: java, tuned: e.tuned}
+	if e.client == java {
+		s, err := b.produce(r, client)
+		if err == nil {
+			s[clientPerCPUSecond] = s[perCPUSecond]
+		}
+		return s, err
+	}
+	w, err := b.relayFor(r, e)
+	if err != nil {
+		return nil, err
+	}
+	r.job.Brokers, r.job.AnyCodec = []string{w.address}, true
+	before, err := b.endOffsets(r.job.Topic)
+	if err != nil {
+		return nil, err
+	}
+	workBefore, compilingBefore := threadTimes(w.cmd.Process.Pid)
+	s, err := b.produce(r, client)
+	if err != nil {
+		return nil, err
+	}
+	work, compiled := threadTimes(w.cmd.Process.Pid)
+	after, err := b.endOffsets(r.job.Topic)
+	records := float64(after.since(before).total())
+	s[clientPerCPUSecond], s[perCPUSecond] = s[perCPUSecond], records/(work-workBefore).Seconds()
+	s[compiling] += 100 * (compiled - compilingBefore).Seconds() * s[perSecond] / records
+	return s, err
+}
+
+// relayFor keeps a JVM warm from row to row. The sidecar starts again, since its flags name the topic.
+func (b *bench) relayFor(r row, e entrant) (*worker, error) {
+	if w := b.workers[e.workerName()]; w != nil {
+		if w.topic == r.job.Topic || e.client != sidecar {
+			return w, nil
+		}
+		w.stop()
+	}
+	brokers := strings.Join(r.job.Brokers, ",")
+	args := []string{brokers, strconv.Itoa(20_000 + rand.IntN(10_000))} // below the ports that Linux hands out
+	if e.client == sidecar {
+		args = []string{"-b", brokers, "--listen", "0", "--spool", "spool-" + r.Name}
+		if r.job.Spread != "" {
+			args = append(args, "--spread", r.job.Topic+"="+r.job.Spread)
+		}
+	}
+	w, err := b.startWorker(e, args...)
+	if err != nil {
+		return nil, err
+	}
+	b.workers[e.workerName()], w.topic = w, r.job.Topic
+	_, err = fmt.Fscanln(w.out, &w.address)
+	return w, err
+}
+
+func (p *programs) kroxyliciousArgv() ([]string, error) {
+	jars, classes := filepath.Join(p.dir, "relay-jars"), filepath.Join(p.dir, "relay-classes")
+	if _, err := p.buildOnce(jars, "mvn", "--batch-mode", "--quiet", "--file", "worker/kroxylicious/pom.xml",
+		"dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory="+jars); err != nil {
+		return nil, err
+	}
+	_, err := p.buildOnce(classes, "javac", "-proc:none", "-cp", jars+"/*", "-d", classes, "worker/kroxylicious/Relay.java")
+	return []string{"java", "-cp", classes + ":" + jars + "/*", "Relay"}, err
+}
+
+// threadTimes sets a JVM's compilers apart, as its worker does. Neither relay ends its threads.
+func threadTimes(pid int) (work, compiling time.Duration) {
+	tasks, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", pid)) // only a bad pattern fails
+	for _, task := range tasks {
+		name, _ := os.ReadFile(task + "/comm")
+		stats, _ := os.ReadFile(task + "/schedstat")
+		var spent int64
+		_, _ = fmt.Sscan(string(stats), &spent)
+		if strings.Contains(string(name), "CompilerThre") {
+			compiling += time.Duration(spent)
+		} else {
+			work += time.Duration(spent)
+		}
+	}
+	return work, compiling
+}
