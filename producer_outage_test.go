@@ -82,7 +82,7 @@ func TestRememberedRecordsNeverGoToAnotherCluster(t *testing.T) {
 		p := other.producer(config)
 		r.send(p, 10)
 		other.onAll(other.Heal)
-		r.offer(p, 50, 70*time.Second)
+		r.offer(p, 50, 5*time.Second)
 		mustSucceed(t, p.Close(within(t, time.Second)))
 		if stored := len(other.stored()); stored > 0 || other.log.count(`belongs to cluster`) == 0 {
 			t.Errorf("%d records went there; log:\n%s", stored, &other.log)

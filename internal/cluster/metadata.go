@@ -85,6 +85,9 @@ func readTopic(t kmsg.MetadataResponseTopic) Topic {
 	return topic
 }
 
+// ErrOtherCluster is followed by the two ids.
+var ErrOtherCluster = errors.New("the broker belongs to cluster")
+
 // learn keeps the broker list, unless the response is from another cluster.
 func (c *Control) learn(response *kmsg.MetadataResponse) error {
 	if len(response.Brokers) == 0 {
@@ -94,7 +97,7 @@ func (c *Control) learn(response *kmsg.MetadataResponse) error {
 	defer c.mu.Unlock()
 	id := text(response.ClusterID)
 	if c.clusterID != "" && id != c.clusterID {
-		return fmt.Errorf("the broker belongs to cluster %q, not %q", id, c.clusterID)
+		return fmt.Errorf("%w %q, not %q", ErrOtherCluster, id, c.clusterID)
 	}
 	c.clusterID = id
 	c.brokers = c.brokers[:0]

@@ -41,18 +41,16 @@ type share struct {
 
 var groups = sync.Pool{New: func() any { return new(Group) }}
 
-// NewGroup returns a group of n blank records.
+// NewGroup returns a group of n records, of which the caller sets every field that is its to set.
 func NewGroup(n int) *Group {
 	g := groups.Get().(*Group)
+	clear(g.Records[min(n, len(g.Records)):]) // or they would keep an earlier caller's bytes alive for good
 	g.Records = slices.Grow(g.Records[:0], n)[:n]
 	return g
 }
 
-// Release ends the group's use, and lets go of the caller's bytes.
-func (g *Group) Release() {
-	clear(g.Records)
-	groups.Put(g)
-}
+// Release ends the group's use.
+func (g *Group) Release() { groups.Put(g) }
 
 // Submit accepts a group, and fills in a new receipt for it.
 func (p *Producer) Submit(ctx context.Context, g *Group, receipt *Receipt) error {
@@ -206,12 +204,14 @@ func (in *intake) fillLocked(g *Group, s *share, receipt *Receipt, now time.Time
 		q := in.lanes.makeRoomLocked(l, body, func(*lane, int) bool { return true }, now)
 		opened, receipt.first = opened || q.Count() == 0, q.Count()
 		part := receipt.claim(l, q, count)
+		q.Expect(body)
 		for range count {
 			if receipt.slots != nil {
 				receipt.slots[at] = slot{part: part, index: int32(q.Count())}
 			}
 			r := &g.Records[at]
-			in.appendLocked(q, r)
+			q.AppendExpected(&r.Record, r.body)
+			in.countLocked(r)
 			at = r.next
 		}
 	}

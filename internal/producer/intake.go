@@ -35,8 +35,9 @@ type Record struct {
 	Time  time.Time
 	Fixed bool // it never leaves Home
 
-	body int // its BodySize, once it is placed
-	next int // in a group: the next record of the same lane
+	keepsMark bool // it is relayed unmoved, with whatever mark its client gave it
+	body      int  // its BodySize, once it is placed
+	next      int  // in a group: the next record of the same lane
 }
 
 // errPlaceAgain means that the record's partition may no longer be right for it.
@@ -121,13 +122,13 @@ func (in *intake) acceptLocked(ctx context.Context, r *Record) (l *lane, err err
 				return nil, err
 			}
 		}
-		in.appendLocked(l.open, r)
+		l.open.Append(&r.Record, r.body)
+		in.countLocked(r)
 		return l, nil
 	}
 }
 
-func (in *intake) appendLocked(q *queued, r *Record) {
-	q.Append(&r.Record, r.body)
+func (in *intake) countLocked(r *Record) {
 	in.ledger.totals.Accepted++
 	if r.Moved != nil && !r.Fixed {
 		in.ledger.totals.Moved++
@@ -155,6 +156,9 @@ func (t *topic) place(r *Record) (l *lane, err error) {
 	}
 	if r.Fixed {
 		t.router.Count(r.Home)
+		if r.Mobility = batch.Fixed; !r.keepsMark {
+			r.Moved = nil
+		}
 	} else {
 		var placement route.Placement
 		if r.Named {

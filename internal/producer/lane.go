@@ -71,6 +71,7 @@ type queued struct {
 	generation int
 	settled    bool     // Flush no longer waits for it
 	claims     []claim  // of the receipts that have records in it
+	fate       *fate    // nil until the first claim, and after the answer
 	request    *request // while in flight
 
 	retimedAt    time.Time // see amend.go

@@ -18,8 +18,6 @@ const (
 	longestRefreshGap = 1600 * time.Millisecond
 	// calmAfter is how long nobody must want metadata for a spell of trouble to be over.
 	calmAfter = 2 * time.Second
-
-	outageLogInterval = time.Minute
 )
 
 var errRecreated = errors.New("the topic was deleted and created again")
@@ -35,7 +33,7 @@ func refreshGap(trouble time.Duration, jitter float64) time.Duration {
 
 // refresh is the goroutine that keeps leaders, partitions and configs current.
 func (ct *catalog) refresh() {
-	settingsAt, loggedAt := time.Now(), time.Time{}
+	settingsAt, outage := time.Now(), outageLog{}
 	for troubleSince := time.Now(); ; {
 		waitingSince := time.Now()
 		select {
@@ -51,9 +49,7 @@ func (ct *catalog) refresh() {
 		}
 		if len(names) > 0 {
 			ct.control.Rotate()
-			// Lanes notice a failure for themselves, but for those that have never had a leader.
-			if err := ct.refreshMetadata(names); err != nil && remembered && time.Since(loggedAt) >= outageLogInterval && ct.ctx.Err() == nil {
-				loggedAt = time.Now()
+			if err := ct.refreshMetadata(names); err != nil && remembered && ct.ctx.Err() == nil && outage.due(err, time.Now()) {
 				ct.config.Logger.Warn("the cluster still cannot be reached", "cause", err)
 			} else if err == nil && (remembered || time.Since(settingsAt) >= settingsInterval) {
 				settingsAt = time.Now()
@@ -63,6 +59,22 @@ func (ct *catalog) refresh() {
 		ct.forgetIdle()
 		sleep.Within(ct.ctx, min(refreshGap(time.Since(troubleSince), rand.Float64()), ct.config.MetadataInterval))
 	}
+}
+
+// outageLog paces the news of a cluster that has not answered since we started.
+// Other lanes log their own trouble, but those of a remembered topic only lack a leader.
+type outageLog struct {
+	at       time.Time
+	stranger bool // a broker of another cluster has answered
+}
+
+func (o *outageLog) due(err error, now time.Time) bool {
+	stranger := errors.Is(err, cluster.ErrOtherCluster)
+	if now.Sub(o.at) < time.Minute && (o.stranger || !stranger) {
+		return false
+	}
+	o.at, o.stranger = now, o.stranger || stranger
+	return true
 }
 
 // namesToRefresh also says whether any of them is only remembered, and whether a leader has changed since the last call.
@@ -173,7 +185,8 @@ func (ct *catalog) applyPartitionsLocked(t *topic, partitions []cluster.Partitio
 }
 
 // replace starts afresh with a topic that has a new id. Records that
-// cannot have been stored carry over, if their keys' homes are the same.
+// cannot have been stored carry over, if their keys' homes are the same and they
+// were not accepted on the strength of our memory.
 func (ct *catalog) replace(old *topic, found cluster.Found) {
 	if ct.config.spools() {
 		ct.disk.round.Lock()
@@ -196,7 +209,7 @@ func (ct *catalog) replace(old *topic, found cluster.Found) {
 		t.err, t.failedAt = err, now
 	}
 	for i, l := range old.lanes {
-		if t.err == nil && len(t.lanes) == len(old.lanes) {
+		if t.err == nil && len(t.lanes) == len(old.lanes) && !old.remembered {
 			ct.lanes.carryOverLocked(l, t.lanes[i], now)
 		}
 		ct.lanes.abandonLocked(l, errRecreated)

@@ -35,7 +35,7 @@ type Receipt struct {
 	pending  int  // records without an outcome
 	together bool // a refusal of one record fails the others of its batch too
 
-	parts []part
+	parts []*fate
 	// slots says where each record is. It is nil while they are all in parts[0],
 	// in order from the index first.
 	slots []slot
@@ -44,13 +44,13 @@ type Receipt struct {
 	failures *failureTally // nil while there are none
 	waiters  waitList
 	finished atomic.Bool
-	onePart  [1]part // spares most receipts an allocation
+	onePart  [1]*fate // spares most receipts an allocation
 }
 
-type part struct {
-	records int
+// fate is what becomes of one batch. All receipts that have a part in it share it.
+type fate struct {
 	// Until the outcome, these say whose linger Wait has to end.
-	lane  *lane
+	lane  *lane // nil if it does not linger
 	batch *queued
 
 	partition int32
@@ -60,10 +60,10 @@ type part struct {
 
 type slot struct{ part, index int32 }
 
-// claim is a batch's pointer to the part of a receipt that it holds.
+// claim is a batch's note of the part of a receipt that it holds.
 type claim struct {
-	receipt *Receipt
-	part    int32
+	receipt       *Receipt
+	part, records int32
 }
 
 var errOnItsWay = outcome.Unknown(errors.New("the record is still on its way"))
@@ -136,7 +136,7 @@ func (r *Receipt) Outcome(record int) (Position, error) {
 	if r.slots != nil {
 		s = r.slots[record]
 	}
-	p := &r.parts[s.part]
+	p := r.parts[s.part]
 	if p.batch != nil {
 		return nowhere, errOnItsWay
 	}
@@ -149,39 +149,42 @@ var nowhere = Position{Partition: -1, Offset: -1}
 func (r *Receipt) start(links *linkSet, records, batches int) {
 	r.links, r.records, r.pending, r.parts = links, records, records, r.onePart[:0]
 	if batches > 1 {
-		r.parts, r.slots = make([]part, 0, batches), make([]slot, records)
+		r.parts, r.slots = make([]*fate, 0, batches), make([]slot, records)
 	}
 	r.finished.Store(records == 0)
 }
 
 // claim adds a part for records that are in q, and returns its number. The lane may be nil.
 func (r *Receipt) claim(l *lane, q *queued, records int) int32 {
+	if q.fate == nil {
+		q.fate = &fate{lane: l, batch: q}
+	}
 	number := int32(len(r.parts))
-	r.parts = append(r.parts, part{records: records, lane: l, batch: q})
-	q.claims = append(q.claims, claim{receipt: r, part: number})
+	r.parts = append(r.parts, q.fate)
+	q.claims = append(q.claims, claim{receipt: r, part: number, records: int32(records)})
 	return number
 }
 
 // answer tells the batch's receipts its outcome, and returns how many records they had in it.
 func (q *queued) answer(partition int32, offset int64, err error) (claimed int64) {
+	if q.fate == nil {
+		return 0
+	}
+	*q.fate = fate{partition: partition, offset: offset, err: err}
 	failed := err != nil && !errors.Is(err, outcome.ErrSpooled)
 	for _, c := range q.claims {
-		r, records := c.receipt, c.receipt.parts[c.part].records
-		if records == 0 {
-			continue // they have all moved, and the receipt may be finished
-		}
-		r.parts[c.part] = part{partition: partition, offset: offset, err: err}
+		r := c.receipt
 		if failed {
 			r.failures = cmp.Or(r.failures, new(failureTally))
-			r.failures.add(int64(records), err)
+			r.failures.add(int64(c.records), err)
 		}
-		if r.pending -= records; r.pending == 0 {
+		if r.pending -= int(c.records); r.pending == 0 {
 			r.finished.Store(true)
 			r.waiters.wake()
 		}
-		claimed += int64(records)
+		claimed += int64(c.records)
 	}
-	q.claims = nil
+	q.fate, q.claims = nil, nil
 	return claimed
 }
 
@@ -189,16 +192,14 @@ func (q *queued) answer(partition int32, offset int64, err error) (claimed int64
 type holder struct {
 	receipt *Receipt
 	record  int
+	claim   *claim
 }
 
 // holders lists whose each record of the batch is.
 func (q *queued) holders() []holder {
 	holders := make([]holder, q.Count())
-	for _, c := range q.claims {
+	for i, c := range q.claims {
 		r := c.receipt
-		if r.parts[c.part].records == 0 {
-			continue
-		}
 		if r.slots == nil {
 			r.slots = make([]slot, r.records)
 			for i := range r.slots {
@@ -207,7 +208,7 @@ func (q *queued) holders() []holder {
 		}
 		for record, s := range r.slots {
 			if s.part == c.part {
-				holders[s.index] = holder{receipt: r, record: record}
+				holders[s.index] = holder{receipt: r, record: record, claim: &q.claims[i]}
 			}
 		}
 	}
@@ -218,10 +219,10 @@ func (q *queued) holders() []holder {
 func (h holder) follow(taker *queued) {
 	r := h.receipt
 	s := &r.slots[h.record]
-	r.parts[s.part].records--
+	h.claim.records--
 	if last := len(taker.claims) - 1; last >= 0 && taker.claims[last].receipt == r {
 		s.part = taker.claims[last].part
-		r.parts[s.part].records++
+		taker.claims[last].records++
 	} else {
 		s.part = r.claim(nil, taker, 1)
 	}

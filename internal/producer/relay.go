@@ -134,7 +134,7 @@ func (in *intake) unpackLocked(r *relay, plan relayPlan) (u *unpacker, err error
 		space, weight = space-body-batch.Framing, weight-recordWeight-len(read.Headers)*headerWeight
 		if fits = body <= plan.largestBody && space >= 0 && weight >= 0; fits {
 			headers = append(headers, read.Headers...)
-			records = append(records, Record{Topic: r.topic, Fixed: !plan.routed, Record: batch.Record{
+			records = append(records, Record{Topic: r.topic, Fixed: !plan.routed, keepsMark: true, Record: batch.Record{
 				Key: read.Key, Value: read.Value, Headers: headers[len(headers)-len(read.Headers):],
 				Moved: read.Moved, MovedFor: read.MovedFor, Millis: read.Millis, Named: true, Home: r.partition,
 			}})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/outcome"
+	"github.com/evenkeel/evenkeel/internal/producer/batch"
 	"github.com/evenkeel/evenkeel/internal/producer/health"
 	"github.com/evenkeel/evenkeel/internal/producer/spool"
 )
@@ -50,7 +51,7 @@ type spooler struct {
 
 // unclaimedQueue is a queue on disk that no lane is sending.
 type unclaimedQueue struct {
-	queue    *spool.Queue // nil once its topic is known to be gone for good
+	queue    *spool.Queue
 	records  int64
 	reported bool
 }
@@ -188,10 +189,13 @@ func (s *spooler) disownQueueLocked(l *lane) {
 	if len(l.disk.refused) == 0 {
 		s.noteErrorLocked(l.disk.queue.Ack(l.disk.acked))
 	}
-	if l.disk.records > 0 {
-		s.unclaimed[l.disk.queue.ID] = unclaimedQueue{records: l.disk.records}
+	q := l.disk.queue
+	q.Rewind()
+	q.Handover = batch.Handover{} // it was of the frames that were first then
+	if records, _ := q.Unread(); records > 0 {
+		s.unclaimed[q.ID] = unclaimedQueue{queue: q, records: l.disk.records}
 	} else {
-		l.disk.queue.Drop()
+		q.Drop()
 	}
 }
 

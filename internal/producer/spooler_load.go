@@ -122,9 +122,14 @@ func (s *spooler) commitLoad(l *lane, q *queued, err error) (more bool) {
 		s.logLaneLocked(l, slog.LevelError, errSpoolDamaged.Error(), "records", lost)
 	}
 	if len(l.disk.resume) > 0 && (q != nil || lost > 0) {
-		if q != nil && lost == 0 && q.Count() == int(l.disk.resume[0]) {
+		switch {
+		case q != nil && lost == 0 && q.Count() == int(l.disk.resume[0]):
 			l.disk.resume = l.disk.resume[1:]
-		} else {
+		case err != nil && lost == 0 && l.canPark() && l.window.Flying() == 0:
+			l.front = append(l.front, q)
+			s.parkLocked(l) // the next try may read all of the batch's frames
+			return false
+		default:
 			s.dropInheritedStampsLocked(l, now)
 		}
 	}

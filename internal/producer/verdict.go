@@ -131,6 +131,7 @@ func (q *queued) shed(take func(index int, r *batch.Record) *queued) {
 		}
 		return taker == nil
 	})
+	q.claims = slices.DeleteFunc(q.claims, func(c claim) bool { return c.records == 0 })
 }
 
 // giveUpHeadLocked fails the lane's oldest batch, and later ones that may be stored with it.

@@ -69,15 +69,25 @@ func (b *Batch) SpaceWith(body int) int { return b.Space() + Framing + body }
 // Append adds r, whose BodySize is body. The batch must not be sealed, and
 // SpaceWith(body) must not exceed Cap.
 func (b *Batch) Append(r *Record, body int) {
+	b.AppendExpected(r, body)
+	// Records take turns among the partitions, so the processor cannot foresee
+	// where the next one goes. Unwarned, it holds up Send's unlock until then.
+	b.Expect(body)
+}
+
+// Expect fetches into the cache the place of the next records, which take about this many bytes.
+func (b *Batch) Expect(bytes int) {
+	const farthest = 2 << 10
+	prefetch(b.buf[b.size:min(b.size+min(bytes, farthest)+2*cacheLine, len(b.buf))])
+}
+
+// AppendExpected is Append for one of a run of records, before which the caller has called Expect.
+func (b *Batch) AppendExpected(r *Record, body int) {
 	if b.count == 0 {
 		b.base = r.Millis
 	}
 	b.size = len(r.appendBody(appendFraming(b.buf[:b.size], r.Millis-b.base, int64(b.count), body)))
 	b.note(r.Millis, r.marks())
-	// Records take turns among the partitions, so the processor cannot foresee
-	// where the next one goes. Unwarned, it holds up Send's unlock until then.
-	const farthest = 2 << 10
-	prefetch(b.buf[b.size:min(b.size+min(body, farthest)+2*cacheLine, len(b.buf))])
 }
 
 func (b *Batch) appendEncoded(millis int64, m marks, body []byte) {
