@@ -44,7 +44,7 @@ func scrape(t testing.TB, collector prometheus.Collector) map[string]float64 {
 
 func producerStats() evenkeel.Stats {
 	return evenkeel.Stats{
-		Accepted: 1, Recovered: 2, Acknowledged: 3, Spooled: 4, NotWritten: 5, Unknown: 6, Pending: 7,
+		SetAside: 20, Stranded: 21, Accepted: 1, Recovered: 2, Acknowledged: 3, Spooled: 4, NotWritten: 5, Unknown: 6, Pending: 7,
 		Rejected: 8, Moved: 9, Stalls: 10, SpoolDamage: 11, MemoryBytes: 12, SpoolBytes: 13,
 		Partitions: []evenkeel.PartitionStats{{
 			Topic: "t", Partition: 0, Leader: 14, Acknowledged: 15, AcknowledgedBytes: 16,
@@ -55,7 +55,7 @@ func producerStats() evenkeel.Stats {
 
 func consumerStats() evenkeel.ConsumerStats {
 	return evenkeel.ConsumerStats{
-		Group:          "g\xff",
+		Group: "g\xff", Outage: time.Second, Outages: 11,
 		ConsumerCounts: evenkeel.ConsumerCounts{Handled: 2, Retried: 3, DeadLettered: 4},
 		Partitions: []evenkeel.ConsumerPartitionStats{{
 			Topic: "t", Partition: 9, ConsumerCounts: evenkeel.ConsumerCounts{Handled: 5},
@@ -72,7 +72,7 @@ func TestEverySeries(t *testing.T) {
 		"moved_records_total": 9, "stalls_total": 10, "spool_damage_total": 11, "memory_bytes": 12, "spool_bytes": 13,
 		"partition_leader 0 t": 14, "partition_acknowledged_records_total 0 t": 15, "partition_acknowledged_bytes_total 0 t": 16,
 		"partition_spooled_records 0 t": 17, "partition_pending_records 0 t": 18, "partition_memory_bytes 0 t": 19,
-		"partition_stalled 0 t": 1, "imbalance t": 1,
+		"partition_stalled 0 t": 1, "imbalance t": 1, "set_aside_records": 20, "stranded_records": 21,
 	}; !maps.Equal(got, want) {
 		t.Errorf("producer: got %v\nwant %v", got, want)
 	}
@@ -81,7 +81,7 @@ func TestEverySeries(t *testing.T) {
 		"assigned_partitions" + g: 1, "handled_records_total" + g: 2, "retries_total" + g: 3, "dead_lettered_records_total" + g: 4,
 		"partition_handled_records_total" + g + " 9 t": 5, "partition_window_records" + g + " 9 t": 6,
 		"partition_window_bytes" + g + " 9 t": 7, "partition_lag_records" + g + " 9 t": 8, "partition_paused" + g + " 9 t": 1,
-		"partition_in_flight_records" + g + " 9 t": 10,
+		"partition_in_flight_records" + g + " 9 t": 10, "outage" + g: 1, "outages_total" + g: 11,
 	}; !maps.Equal(got, want) {
 		t.Errorf("consumer: got %v\nwant %v", got, want)
 	}
