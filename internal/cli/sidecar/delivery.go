@@ -1,7 +1,6 @@
 package sidecar
 
 import (
-	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/evenkeel/evenkeel"
@@ -110,31 +108,25 @@ func namedTopics(p evenkeel.ProducerConfig) []string {
 
 // followReleases makes each topic's routing spread its released keys, where it
 // asks for that. The caller calls closeAll, after an error too.
-func followReleases(ctx context.Context, p *evenkeel.ProducerConfig) (closeAll func(), err error) {
-	topics := namedTopics(*p)
-	opened := make([]*evenkeel.Releases, len(topics))
+func (f *deliveryFlags) followReleases(cmd *cobra.Command, p *evenkeel.ProducerConfig) (closeAll func(), err error) {
+	topics := slices.Collect(maps.Keys(p.TopicRouting))
+	routings, opened := make([]route.Config, len(topics)), make([]*evenkeel.Releases, len(topics))
+	// This prints any warnings, so that the goroutines below only read the flags.
+	if _, _, err := f.cluster.Connection(cmd); err != nil {
+		return func() {}, err
+	}
 	var opening errgroup.Group // all at once, since each waits a while for a cluster that is down
 	for i, topic := range topics {
-		spread := p.TopicRouting[topic].Spread
-		if spread != route.SpreadReleased && spread != route.SpreadHot {
-			continue
-		}
+		routings[i] = p.TopicRouting[topic]
 		opening.Go(func() (err error) {
-			opened[i], err = evenkeel.OpenReleases(ctx, evenkeel.ReleasesConfig{
-				Brokers: p.Brokers, Connection: p.Connection, Topic: topic, Logger: p.Logger,
-			})
-			if spread == route.SpreadHot && errors.Is(err, kerr.TopicAuthorizationFailed) {
-				p.Logger.Warn("releases may not be read, so only hot keys are spread", "topic", topic, "cause", err)
-				return nil
-			}
+			one := flags.Producer{Cluster: f.cluster, Topic: topic}
+			opened[i], err = one.FollowReleases(cmd, &routings[i], f.spoolDir)
 			return err
 		})
 	}
 	err = opening.Wait()
-	for i, releases := range opened {
-		if releases != nil {
-			p.TopicRouting[topics[i]] = route.Config{Spread: p.TopicRouting[topics[i]].Spread, Released: releases.Released}
-		}
+	for i, topic := range topics {
+		p.TopicRouting[topic] = routings[i]
 	}
 	return func() {
 		for _, releases := range opened {

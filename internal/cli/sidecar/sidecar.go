@@ -15,6 +15,7 @@ import (
 
 	"github.com/evenkeel/evenkeel"
 	"github.com/evenkeel/evenkeel/internal/cli/flags"
+	"github.com/evenkeel/evenkeel/internal/cli/term"
 	"github.com/evenkeel/evenkeel/internal/sidecar"
 )
 
@@ -74,7 +75,7 @@ func (c *command) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	defer func() { _ = listener.Close() }()
-	closeReleases, err := followReleases(cmd.Context(), &config.Producer)
+	closeReleases, err := c.delivery.followReleases(cmd, &config.Producer)
 	defer closeReleases()
 	var server *sidecar.Server
 	if err == nil {
@@ -97,8 +98,8 @@ func (c *command) run(cmd *cobra.Command, _ []string) error {
 		config.Producer.Logger.Warn("cannot tell systemd that the sidecar is ready", "cause", err)
 	}
 	err = server.Serve(cmd.Context(), listener)
-	if left := server.Producer().Stats().Spooled; left > 0 {
-		fmt.Fprintf(cmd.ErrOrStderr(), "The next start sends what is spooled.\n%s\n", c.delivery.cluster.DrainAdvice(left, config.Producer.SpoolDir))
+	if left := c.delivery.cluster.SpoolAdvice(server.Producer().Stats(), config.Producer.SpoolDir); left != nil {
+		term.PrintError(cmd.ErrOrStderr(), left) // the next start goes on with them, so this is no failure
 	}
 	return err
 }
