@@ -91,7 +91,10 @@ func (o *outage) waitForSpooled(records int64) {
 
 func (o *outage) stored() (records []*kgo.Record) {
 	o.t.Helper()
-	must(o.t, logcheck.Read(o.t.Context(), []kgo.Opt{kgo.SeedBrokers(o.brokers...)}, "out", func(r *kgo.Record) { records = append(records, r) }))
+	clitest.WaitUntil(o.t, func() bool { // A new topic's leaders take a moment.
+		records = nil
+		return logcheck.Read(o.t.Context(), []kgo.Opt{kgo.SeedBrokers(o.brokers...)}, "out", func(r *kgo.Record) { records = append(records, r) }) == nil
+	})
 	return records
 }
 
