@@ -299,12 +299,13 @@ func TestWhatWasCalledSafeSurvivesAFaultAtEveryDiskOperation(t *testing.T) {
 		"an error": func(disk *powercut.Disk, op int) { disk.FailAt(op, syscall.EIO) },
 	}
 	rounds := map[bool]int{false: 1, true: 10}[os.Getenv("EVENKEEL_FULL") != ""]
+	stride := map[bool]int{false: 1, true: 11}[powercut.UnderRaceDetector()]
 	for name, fault := range faults {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			for round := range rounds {
 				op := 1
-				for reached := true; reached && !t.Failed(); op++ {
+				for reached := true; reached && !t.Failed(); op += stride {
 					synctest.Test(t, func(t *testing.T) {
 						m := newMachine(t)
 						fault(m.disk, op)
@@ -317,7 +318,7 @@ func TestWhatWasCalledSafeSurvivesAFaultAtEveryDiskOperation(t *testing.T) {
 						}
 					})
 				}
-				t.Logf("%d operations", op-2)
+				t.Logf("the story has fewer than %d operations", op-stride)
 			}
 		})
 	}

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -15,6 +16,9 @@ import (
 	"github.com/evenkeel/evenkeel/internal/cluster"
 	"github.com/evenkeel/evenkeel/internal/producer/spool"
 )
+
+// recallAfter is how long we wait for a silent cluster before we go by what a spool remembers.
+const recallAfter = 2 * time.Second
 
 // topicSpools is what the default spools have to do with one topic.
 //
@@ -86,22 +90,34 @@ func sameDir(a, b string) bool {
 
 // identify asks the cluster or, if no broker answers, the spool that saw the topic last at these addresses.
 func (d *Delivery) identify(topic string, dirs []string, spools *topicSpools) (clusterID string, topicID [16]byte, err error) {
-	control := cluster.NewControl(cluster.Connection(d.config.Connection), d.config.Brokers)
+	ctx, control := d.cmd.Context(), cluster.NewControl(cluster.Connection(d.config.Connection), d.config.Brokers)
 	defer control.Close()
-	found, err := control.Find(d.cmd.Context(), topic)
-	if err == nil || found.Brokers != nil {
-		return found.ClusterID, found.ID, err
+	if dir, known := lastToSee(topic, d.config.Brokers, dirs); dir != "" {
+		attempt, cancel := context.WithTimeout(ctx, recallAfter)
+		defer cancel()
+		found, err := control.Describe(attempt, topic)
+		if err == nil {
+			return found.ClusterID, found.ID, nil
+		} else if found.Brokers == nil && ctx.Err() == nil && cluster.IsOutage(err) {
+			spools.remembering, spools.known = dir, known
+			return known.Cluster, known.Topics[topic].ID, nil
+		}
 	}
+	found, err := control.Find(ctx, topic)
+	return found.ClusterID, found.ID, err
+}
+
+func lastToSee(topic string, brokers, dirs []string) (last string, memory spool.Known) {
 	var latest time.Time
 	for _, dir := range dirs {
 		known, _ := spool.Recall(nil, dir)
 		_, remembers := known.Topics[topic]
-		sharesSeed := slices.ContainsFunc(known.Seeds, func(seed string) bool { return slices.Contains(d.config.Brokers, seed) })
+		sharesSeed := slices.ContainsFunc(known.Seeds, func(seed string) bool { return slices.Contains(brokers, seed) })
 		if at := spool.RememberedAt(dir); remembers && sharesSeed && at.After(latest) {
-			latest, spools.remembering, spools.known, err = at, dir, known, d.cmd.Context().Err()
+			latest, last, memory = at, dir, known
 		}
 	}
-	return spools.known.Cluster, spools.known.Topics[topic].ID, err
+	return last, memory
 }
 
 // sortByLastRecord puts a run that ended before another began in front of it.

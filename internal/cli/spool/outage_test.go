@@ -7,6 +7,7 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -236,4 +237,23 @@ func TestOutageIsAnErrorForWhatNoSpoolRemembers(t *testing.T) {
 	if said := o.produce("evenkeel").end(t, 1); !strings.Contains(said, "cannot reach the cluster") {
 		t.Error(said)
 	}
+}
+
+func TestRerouteWithASpoolKeepsAStalledPartitionsKeysFlowing(t *testing.T) {
+	t.Parallel()
+	c, dir := clitest.NewProduceTarget(t, 3), t.TempDir()
+	o := newOutage(t, c.Addrs())
+	p := o.produce("evenkeel", "--on-stall", "reroute", "--spool", dir)
+	o.feed(p, 50)
+	clitest.WaitUntil(t, func() bool { return len(o.stored()) == 50 })
+	c.LoseReplies(0)
+	o.feed(p, 50)
+	clitest.WaitUntil(t, func() bool { return spooledIn(dir) > 0 })
+	clitest.WaitUntil(t, func() bool {
+		o.feed(p, 50)
+		return slices.ContainsFunc(o.stored(), func(r *kgo.Record) bool { return len(r.Headers) > 0 })
+	})
+	c.Heal(0)
+	p.end(t, 0)
+	o.audit(0, logcheck.Mode{ExemptMoved: true})
 }

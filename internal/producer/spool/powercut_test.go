@@ -19,6 +19,12 @@ import (
 
 var full = os.Getenv("EVENKEEL_FULL") != ""
 
+func skipUnderRace(t *testing.T) {
+	if powercut.UnderRaceDetector() {
+		t.Skip("a story has one goroutine, so the race detector would only slow it")
+	}
+}
+
 func appending(partition int32, count int) step { return func(s *story) { s.append(partition, count) } }
 func taking(partition int32, count int) step    { return func(s *story) { s.take(partition, count) } }
 func settingAside(partition int32) step         { return func(s *story) { s.setAside(partition) } }
@@ -162,6 +168,7 @@ func secondCuts(start *story, runs [][]step) error {
 var sweeps = map[string]sweep{"a cut": cuts, "an error": ioErrors, "a kill and then a cut": killsThenCuts, "two cuts": secondCuts}
 
 func TestPromisesHoldThroughAFaultAtEveryOperation(t *testing.T) {
+	skipUnderRace(t)
 	for name, runs := range stories {
 		for fault, sweep := range sweeps {
 			t.Run(name+"/"+fault, func(t *testing.T) {
@@ -193,6 +200,7 @@ func randomRuns(random *rand.Rand) (runs [][]step) {
 
 // Each run of a random story ends in a Close, a kill or a cut, and may meet an error.
 func TestPromisesHoldThroughRandomStories(t *testing.T) {
+	skipUnderRace(t)
 	count := map[bool]uint64{false: 500, true: 20_000}[full]
 	for seed := range count {
 		random := rand.New(rand.NewPCG(seed, 1))
@@ -238,6 +246,7 @@ func syncSites(t *testing.T) (sites []string) {
 }
 
 func TestRemovingAnyOneSyncBreaksAPromise(t *testing.T) {
+	skipUnderRace(t)
 	for _, site := range syncSites(t) {
 		t.Run(site, func(t *testing.T) {
 			t.Parallel()
