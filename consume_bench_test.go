@@ -62,22 +62,32 @@ func (c *consumeBench) run(b *testing.B) {
 		b.Run(fmt.Sprint("5ms/no-kafka=", concurrency), slow(bareWorkers(concurrency)))
 	}
 	b.Run("empty/poll-loop", func(b *testing.B) { c.measure(b, consumeBenchRecords, 0, c.pollLoop) })
+	b.Run("batches/poll-loop", func(b *testing.B) { c.measure(b, consumeBenchRecords, 0, c.pollBatches(false)) })
+	for _, fetchBytes := range []int32{128 << 10, 8 << 20} {
+		b.Run(fmt.Sprint("batches/poll-loop-fetch=", fetchBytes), func(b *testing.B) {
+			c.measure(b, consumeBenchRecords, 0, c.pollBatches(false, kgo.FetchMaxPartitionBytes(fetchBytes)))
+		})
+	}
+	b.Run("batches/poll-loop-pooled", func(b *testing.B) {
+		c.measure(b, consumeBenchRecords, 0, c.pollBatches(true, kgo.WithPools(new(recordPool))))
+	})
+	b.Run("batches/evenkeel", func(b *testing.B) { c.measure(b, consumeBenchRecords, 0, c.consumeBatches) })
 	for _, concurrency := range []int{1, 64, 512} {
 		b.Run(fmt.Sprint("empty/concurrency=", concurrency), func(b *testing.B) { c.measure(b, consumeBenchRecords, 0, c.consume(concurrency)) })
 	}
 }
 
-// benchReader calls work for each record until ctx ends.
-type benchReader func(ctx context.Context, group string, work func()) error
+// benchReader calls work for each record, or with the number in each batch, until ctx ends.
+type benchReader func(ctx context.Context, group string, work func(int)) error
 
 // bareWorkers read nothing. They show how much of the ideal a late timer takes.
 func bareWorkers(concurrency int) benchReader {
-	return func(ctx context.Context, _ string, work func()) error {
+	return func(ctx context.Context, _ string, work func(int)) error {
 		var workers sync.WaitGroup
 		for range concurrency {
 			workers.Go(func() {
 				for ctx.Err() == nil {
-					work()
+					work(1)
 				}
 			})
 		}
@@ -86,7 +96,7 @@ func bareWorkers(concurrency int) benchReader {
 	}
 }
 
-func (c *consumeBench) pollLoop(ctx context.Context, group string, work func()) error {
+func (c *consumeBench) pollLoop(ctx context.Context, group string, work func(int)) error {
 	client, err := kgo.NewClient(kgo.SeedBrokers(c.brokers...), kgo.ConsumerGroup(group), kgo.ConsumeTopics("bench"))
 	if err != nil {
 		return err
@@ -94,17 +104,57 @@ func (c *consumeBench) pollLoop(ctx context.Context, group string, work func()) 
 	defer client.Close()
 	for ctx.Err() == nil {
 		for records := client.PollFetches(ctx).RecordIter(); !records.Done() && ctx.Err() == nil; records.Next() {
-			work()
+			work(1)
 		}
 	}
 	return nil
 }
 
+// recordPool lets franz-go use its records' memory again.
+type recordPool struct{ slabs sync.Pool }
+
+func (p *recordPool) GetRecords(n int) []kgo.Record {
+	if slab, ok := p.slabs.Get().(*[]kgo.Record); ok && cap(*slab) >= n {
+		return *slab
+	}
+	return make([]kgo.Record, n)
+}
+
+func (p *recordPool) PutRecords(slab []kgo.Record) { p.slabs.Put(&slab) }
+
+// pollBatches only counts what each poll returns.
+func (c *consumeBench) pollBatches(recycle bool, options ...kgo.Opt) benchReader {
+	return func(ctx context.Context, group string, work func(int)) error {
+		client, err := kgo.NewClient(append(options, kgo.SeedBrokers(c.brokers...), kgo.ConsumerGroup(group), kgo.ConsumeTopics("bench"))...)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		for ctx.Err() == nil {
+			client.PollFetches(ctx).EachPartition(func(p kgo.FetchTopicPartition) {
+				if len(p.Records) > 0 {
+					work(len(p.Records))
+				}
+				if recycle {
+					p.EachRecord((*kgo.Record).Recycle)
+				}
+			})
+		}
+		return nil
+	}
+}
+
+func (c *consumeBench) consumeBatches(ctx context.Context, group string, work func(int)) error {
+	return evenkeel.ConsumeBatches(ctx, evenkeel.ConsumerConfig{
+		Brokers: c.brokers, Group: group, Topics: []string{"bench"}, Logger: slog.New(slog.DiscardHandler),
+	}, func(_ context.Context, batch []evenkeel.Message) error { work(len(batch)); return nil })
+}
+
 func (c *consumeBench) consume(concurrency int) benchReader {
-	return func(ctx context.Context, group string, work func()) error {
+	return func(ctx context.Context, group string, work func(int)) error {
 		return evenkeel.Consume(ctx, evenkeel.ConsumerConfig{
 			Brokers: c.brokers, Group: group, Topics: []string{"bench"}, Concurrency: concurrency, Logger: slog.New(slog.DiscardHandler),
-		}, func(context.Context, evenkeel.Message) error { work(); return nil })
+		}, func(context.Context, evenkeel.Message) error { work(1); return nil })
 	}
 }
 
@@ -117,7 +167,7 @@ func (c *consumeBench) measure(b *testing.B, records int64, handlerTime time.Dur
 		begin := sync.OnceFunc(func() { began, beganCPU = time.Now(), consumeBenchCPU() })
 		var done, slept, late atomic.Int64
 		c.groups++
-		err := read(ctx, fmt.Sprint("bench-", c.groups), func() {
+		err := read(ctx, fmt.Sprint("bench-", c.groups), func(n int) {
 			begin()
 			if handlerTime > 0 {
 				// Timers fire up to a millisecond late, so it asks for less by the mean so far.
@@ -127,7 +177,7 @@ func (c *consumeBench) measure(b *testing.B, records int64, handlerTime time.Dur
 				slept.Add(int64(took))
 				late.Add(int64(took - asked))
 			}
-			if done.Add(1) == records {
+			if done.Add(int64(n)) == records {
 				wall, cpu = wall+time.Since(began), cpu+consumeBenchCPU()-beganCPU
 				c.meanSleep = time.Duration(slept.Load() / records)
 				stop()

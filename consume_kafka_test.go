@@ -216,7 +216,7 @@ func TestConsumeLosesNothingWhenMembersAndTheCoordinatorAreKilled(t *testing.T) 
 
 // BenchmarkConsumeKafka counts only the consumer's CPU time.
 func BenchmarkConsumeKafka(b *testing.B) {
-	cluster := kafkatest.New(b, kafkatest.Config{Brokers: 1, FullJIT: true})
+	cluster := kafkatest.New(b, kafkatest.Config{Brokers: 1, FullJIT: true, Properties: map[string]string{"group.initial.rebalance.delay.ms": "0"}})
 	if err := cluster.CreateTopic("bench", 1, 1, nil); err != nil {
 		b.Fatal(err)
 	}

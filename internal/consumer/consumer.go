@@ -46,6 +46,7 @@ func New(ctx context.Context, config Config) *Consumer {
 		WindowRecords: config.WindowRecords,
 		MemoryBytes:   config.MemoryBytes,
 		Batch:         config.Batch,
+		Recycle:       config.Attempts.Timeout == 0, // a call that has timed out may yet read its records
 		OnRoom:        func() { c.fetcher.interruptPoll() },
 		Limit:         config.StopAfter,
 		OnLimit:       l.stop,
@@ -54,7 +55,7 @@ func New(ctx context.Context, config Config) *Consumer {
 	pool := dispatch.NewPool(limits)
 	c.runner = attempt.NewRunner(config.Attempts, attempt.Host{Pool: pool, Life: l.life, Go: l.helpers.Go, Fail: l.fail, Log: log})
 	c.held = &holdings{lifetime: l, pool: pool, runner: c.runner, assigned: map[topicPartition]*assignment{}}
-	c.fetcher = &fetcher{lifetime: l, config: c.config, held: c.held, catalog: c.catalog, order: order, sizer: newFetchSizer(config.MemoryBytes)}
+	c.fetcher = &fetcher{lifetime: l, config: c.config, held: c.held, catalog: c.catalog, order: order, sizer: newFetchSizer(config.MemoryBytes, pool.Bytes)}
 	c.commits = newCommitter(l, c.config, c.held, c.catalog)
 	c.group = &group{lifetime: l, config: c.config, held: c.held, catalog: c.catalog, fetcher: c.fetcher, commits: c.commits}
 	return c

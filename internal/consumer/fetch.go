@@ -87,6 +87,7 @@ func (f *fetcher) options() []kgo.Opt {
 		kgo.ConsumeResetOffset(reset),
 		kgo.FetchIsolationLevel(isolation),
 		kgo.KeepControlRecords(),
+		kgo.WithPools(newSlabs(f.config.MemoryBytes)),
 		kgo.Rack(f.config.Rack),
 		kgo.WithDecompressor(f.sizer),
 		kgo.MetadataMaxAge(topicWatchInterval),

@@ -20,17 +20,23 @@ var errNoRoom = errors.New("no room to unpack more")
 // wrong it refuses to unpack the rest, which franz-go then fetches again.
 type fetchSizer struct {
 	memoryBytes  int
+	windowBytes  func() int
 	decompressor kgo.Decompressor
+	hugeTurn     sync.Mutex // is taken before mu
 
 	mu               sync.Mutex     // guards what follows
 	packed, unpacked float64        // bytes of recent batches
 	brokers          map[int32]bool // those that have given records
 	unpolled         map[topicPartition]int
 	allUnpolled      int
+	decoding         int // unpacked, and not yet known by partition
 }
 
-func newFetchSizer(memoryBytes int) *fetchSizer {
-	return &fetchSizer{memoryBytes: memoryBytes, decompressor: kgo.DefaultDecompressor(), brokers: map[int32]bool{}, unpolled: map[topicPartition]int{}}
+func newFetchSizer(memoryBytes int, windowBytes func() int) *fetchSizer {
+	return &fetchSizer{
+		memoryBytes: memoryBytes, windowBytes: windowBytes, decompressor: kgo.DefaultDecompressor(),
+		brokers: map[int32]bool{}, unpolled: map[topicPartition]int{},
+	}
 }
 
 // OnFetchBatchRead is franz-go's hook.
@@ -47,17 +53,42 @@ func (s *fetchSizer) OnFetchBatchRead(broker kgo.BrokerMetadata, topic string, p
 	s.brokers[broker.NodeID] = true
 	s.unpolled[topicPartition{topic, partition}] += bytes
 	s.allUnpolled += bytes
+	if batch.CompressionType != 0 {
+		s.decoding = max(s.decoding-batch.UncompressedBytes, 0)
+	}
 }
 
-// Decompress is franz-go's hook.
+// Decompress is franz-go's hook. Batches that may be huge go one at a time, and
+// only while the windows have room.
 func (s *fetchSizer) Decompress(packed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
 	s.mu.Lock()
-	full := s.allUnpolled >= s.memoryBytes/4
+	huge := float64(len(packed))*s.expansionLocked() > float64(s.memoryBytes/4)
 	s.mu.Unlock()
-	if full {
+	if huge {
+		s.hugeTurn.Lock()
+		defer s.hugeTurn.Unlock()
+	}
+	if s.count(0) >= s.memoryBytes/4 || huge && s.windowBytes() >= s.memoryBytes {
 		return nil, errNoRoom
 	}
-	return s.decompressor.Decompress(packed, codec)
+	unpacked, err := s.decompressor.Decompress(packed, codec)
+	s.count(len(unpacked))
+	return unpacked, err
+}
+
+// count adds bytes that are being decoded, and returns all that are not polled.
+func (s *fetchSizer) count(decoding int) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.decoding += decoding
+	return s.decoding + s.allUnpolled
+}
+
+func (s *fetchSizer) expansionLocked() float64 {
+	if s.packed == 0 {
+		return unknownExpansion
+	}
+	return max(s.unpacked/s.packed, 1)
 }
 
 // polled stops counting a partition's records.
@@ -73,7 +104,7 @@ func (s *fetchSizer) polled(id topicPartition) {
 func (s *fetchSizer) refused() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.allUnpolled = 0
+	s.allUnpolled, s.decoding = 0, 0
 	clear(s.unpolled)
 }
 
@@ -81,11 +112,7 @@ func (s *fetchSizer) refused() {
 func (s *fetchSizer) limits(partitions int) (total, each int32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	expansion := float64(unknownExpansion)
-	if s.packed > 0 {
-		expansion = max(s.unpacked/s.packed, 1)
-	}
 	const least = 1 << 10
-	all := int(min(float64(s.memoryBytes/6)/expansion, 64<<20))
+	all := int(min(float64(s.memoryBytes/6)/s.expansionLocked(), 64<<20))
 	return int32(min(max(all/max(len(s.brokers), 1), least), 16<<20)), int32(min(max(all/partitions, least), 1<<20))
 }

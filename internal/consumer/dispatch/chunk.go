@@ -13,6 +13,8 @@ import (
 const (
 	recordOverhead = 256
 	headerOverhead = 40
+
+	restingOverhead = 512 // for its job, its timer and its error
 )
 
 // copied is the era of records that no longer point into a fetch response.
@@ -104,6 +106,7 @@ func (w *window) copyOut(era int64) {
 
 func clone(r *kgo.Record) *kgo.Record {
 	c := *r
+	c.Context = nil // it ties the original to its array
 	c.Key, c.Value, c.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), slices.Clone(r.Headers)
 	for i, h := range c.Headers {
 		c.Headers[i] = kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)}

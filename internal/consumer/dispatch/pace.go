@@ -1,14 +1,23 @@
 package dispatch
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
-// slowBatch is how long a batch runs before others of its partition start
-// beside it. Keeping keys apart costs more than it gains for a quicker handler.
-const slowBatch = time.Millisecond
+// A partition's batches run one at a time while they take less than slowBatch on
+// average: keeping their keys apart would cost more than it gains. One that takes
+// stuckBatch holds the others up no longer. That is more than a busy machine
+// makes a goroutine wait.
+const (
+	slowBatch  = time.Millisecond
+	stuckBatch = 25 * time.Millisecond
+)
 
 // batchPace holds the two clocks of a queue that runs batches.
 type batchPace struct {
-	slow      bool // the latest batch took, or has taken, longer than slowBatch
+	usual     time.Duration // a fading average of the runs; zero before the first
+	slow      bool          // another batch may start beside those that run
 	slowTimer *time.Timer
 
 	due      bool        // records have waited long enough for their batch to fill
@@ -51,17 +60,19 @@ func (q *Queue) startBatch() *Batch {
 	case pace.slowTimer == nil:
 		pace.slowTimer = q.after(slowBatch, func() { pace.slow = pace.slow || q.running > 0 })
 	default:
-		pace.slowTimer.Reset(slowBatch)
+		pace.slowTimer.Reset(stuckBatch)
 	}
 	return q.window.startBatch(q.pool.config.Batch)
 }
 
 // endBatch notes how long a run took. It follows the fall of q.running.
 func (q *Queue) endBatch(took time.Duration) {
-	if q.pace.slow = took >= slowBatch; q.running > 0 {
-		q.pace.slowTimer.Reset(slowBatch) // one of the others may hang
+	pace := &q.pace
+	pace.usual = max(cmp.Or(pace.usual, took)*15/16+took/16, 1)
+	if pace.slow = pace.usual >= slowBatch; q.running > 0 {
+		pace.slowTimer.Reset(slowBatch) // one of the others may be stuck
 	} else {
-		q.pace.slowTimer.Stop()
+		pace.slowTimer.Stop()
 	}
 }
 

@@ -26,6 +26,9 @@ type Config struct {
 	// If it agrees, the whole backlog may run in any order.
 	Freed func(*kgo.Record) bool
 
+	// Recycle gives a record back to franz-go once a run has finished it.
+	Recycle bool
+
 	// OnRoom is called when a full queue has room again or is closed, and when
 	// the pool is no longer overfull.
 	OnRoom func()
@@ -68,6 +71,7 @@ type Pool struct {
 	closed  bool
 
 	bytes    int // in all windows
+	resting  int // records, in all queues
 	overfull bool
 	roomAt   int   // the bytes at which to look at overfull again
 	era      int64 // see window.copyOut
@@ -95,6 +99,13 @@ func (p *Pool) Counts() Counts {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.counts
+}
+
+// Bytes is what all the windows hold.
+func (p *Pool) Bytes() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.bytes
 }
 
 // Outcomes is what a pool knows of how its runs have ended.
@@ -295,6 +306,9 @@ func (p *Pool) runOne(q *Queue) {
 	if done {
 		p.latestGood = max(p.latestGood, t.Call)
 		q.finish(&t, &q.counts.Handled, &p.counts.Handled)
+		if p.config.Recycle {
+			t.recycle()
+		}
 	} else {
 		p.offer(q) // a batch may have waited for this run to end
 	}

@@ -133,6 +133,17 @@ func (q *Queue) checkDrained() {
 	}
 }
 
+// rest counts records that begin or end a wait for a retry. Such a record takes
+// several times the memory of one that has not started. So once they take a
+// quarter of it, a queue with more than its share of them starts no new ones.
+func (q *Queue) rest(records int) {
+	p := q.pool
+	q.resting += records
+	p.resting += records
+	most := p.config.MemoryBytes / 4 / restingOverhead
+	q.window.crowded = p.resting >= most && q.resting*len(p.queues) >= most
+}
+
 // hasWork moves the cursor until something can start, and reports whether it can.
 func (q *Queue) hasWork() bool {
 	if q.pool.config.Batch.Records > 0 {
@@ -153,6 +164,7 @@ func (q *Queue) Close() {
 	q.closed = true
 	delete(p.queues, q)
 	p.running -= q.running
+	p.resting -= q.resting
 	p.bytes -= q.window.bytes
 	q.checkDrained()
 	q.makeRoom()

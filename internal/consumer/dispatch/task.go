@@ -107,7 +107,7 @@ func (t Task) Detached() Task {
 func (t Task) Resting() Task {
 	t.queue.settle(func() {
 		t.resting = true
-		t.queue.resting += t.Len()
+		t.queue.rest(t.Len())
 		t.queue.checkDrained()
 	})
 	return t
@@ -142,7 +142,7 @@ func (t Task) again(limit int) {
 	q.counts.Retried += int64(n)
 	q.pool.counts.Retried += int64(n)
 	if t.resting {
-		q.resting -= n
+		q.rest(-n)
 	}
 	if t.Batch == nil {
 		q.window.retry(t.job)
@@ -166,4 +166,15 @@ func (t Task) Abandon() {
 		t.queue.window.abandon(t.jobs()[0])
 		t.queue.deactivate(t.Len())
 	})
+}
+
+// recycle follows finish, after which the window has no pointer to the records.
+func (t *Task) recycle() {
+	if t.Batch == nil {
+		t.Record.Recycle()
+		return
+	}
+	for _, r := range t.Batch.Records {
+		r.Recycle()
+	}
 }

@@ -62,6 +62,7 @@ type window struct {
 	added, passed int64 // serials given out, and passed by the cursor
 	started       int64 // one more than the highest serial ever started
 	phase         phase
+	crowded       bool // the cursor must wait; see Queue.rest
 	complete      bool // nothing more will be added
 
 	loose   *Batch // running without jobs; the window then has none
@@ -130,7 +131,7 @@ func (w *window) hasReady() bool {
 	return len(w.ready) > 0
 }
 
-func (w *window) canPass() bool { return len(w.fetched) > 0 && *w.quota > 0 }
+func (w *window) canPass() bool { return len(w.fetched) > 0 && *w.quota > 0 && !w.crowded }
 
 // pass turns the record at the cursor into a job.
 func (w *window) pass() *job {
