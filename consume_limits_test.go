@@ -2,12 +2,16 @@ package evenkeel_test
 
 import (
 	"context"
+	"math/rand/v2"
 	"runtime"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/keeltest"
 )
 
 func TestConsumeGoesOnPastABacklogThatDoesNotFillTheWindow(t *testing.T) {
@@ -60,4 +64,73 @@ func TestConsumeLetsGoOfTheFetchOfAFailedRecord(t *testing.T) {
 			s.Error("the record waited for its retry inside its fetch")
 		}
 	})
+}
+
+func (m *groupMember) windowBytes() (bytes int) {
+	for _, p := range m.monitor.Stats().Partitions {
+		bytes += p.WindowBytes
+	}
+	return bytes
+}
+
+func TestManyStuckPartitionsShareOneMemory(t *testing.T) {
+	const partitions, memory, batch = 60, 2 << 20, 300 << 10
+	tellConsumeStory(t, partitions, func(s consumeStory) {
+		packer := s.newClient(kgo.ProducerBatchCompression(kgo.GzipCompression()))
+		for i := range int32(2 * partitions) {
+			s.must(packer.ProduceSync(s.Context(), &kgo.Record{Partition: i / 2, Key: []byte("h"), Value: make([]byte, batch)}).FirstErr())
+		}
+		handle, release := s.holdKey("h")
+		m := s.join(evenkeel.ConsumerConfig{MemoryBytes: memory}, handle)
+		time.Sleep(30 * time.Second)
+		if bytes := m.windowBytes(); bytes < memory || bytes > 2*memory {
+			s.Errorf("the windows hold %d bytes", bytes)
+		}
+		release()
+		m.awaitHandled(2 * partitions)
+		for partition := range int32(partitions) {
+			m.wantCalls(partition, 0, 1)
+		}
+		if n := m.logged("level=WARN"); n > 0 {
+			s.Errorf("%d warnings", n)
+		}
+	})
+}
+
+func TestRecordsThatWaitForARetryAreBounded(t *testing.T) {
+	tellConsumeStory(t, 1, func(s consumeStory) {
+		s.write(0, strings.Repeat("-", 2000))
+		began := time.Now()
+		m := s.join(evenkeel.ConsumerConfig{MemoryBytes: 1 << 20}, func(context.Context, evenkeel.Message) error {
+			if time.Since(began) < 20*time.Second {
+				return evenkeel.RetryAfter(errBadMessage, time.Second)
+			}
+			return nil
+		})
+		time.Sleep(10 * time.Second)
+		if n := m.monitor.Stats().Partitions[0].InFlight; n < 500 || n > 600 {
+			s.Errorf("%d records wait", n)
+		}
+		s.awaitCommit(0, 2000)
+	})
+}
+
+// This runs in real time, since zstd's decoder cannot outlive a fake clock.
+func TestADeadLetterTopicTakesWhatItsSourceHeldOnlyWhenPacked(t *testing.T) {
+	cluster := keeltest.New(t, keeltest.Config{InMemory: true, Brokers: 1, Topics: map[string]int32{"in": 1, "dead": 1}})
+	s := consumeStory{T: t, cluster: cluster}
+	letters := make([]byte, 2<<20) // these have no repeats, so only an entropy coder packs them
+	for i := range letters {
+		letters[i] = byte(rand.N(8))
+	}
+	values := map[kgo.CompressionCodec][]byte{kgo.SnappyCompression(): make([]byte, 2<<20), kgo.GzipCompression(): letters, kgo.ZstdCompression(): letters}
+	for codec, value := range values {
+		s.must(s.newClient(kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytes(4<<20)).ProduceSync(t.Context(), kgo.SliceRecord(value)).FirstErr())
+	}
+	s.must(s.read(evenkeel.ConsumerConfig{DeadLetterTopic: "dead", StopAtEnd: true}, refuseMessage).wait())
+	for _, dead := range s.deadLetters(len(values)) {
+		if len(dead.Value) != 2<<20 {
+			t.Errorf("a dead letter has %d bytes", len(dead.Value))
+		}
+	}
 }

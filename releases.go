@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
+	"github.com/evenkeel/evenkeel/internal/producer"
 	"github.com/evenkeel/evenkeel/internal/releases"
 )
 
@@ -30,6 +31,11 @@ type ReleasesConfig struct {
 	// Topic is the topic whose keys are meant. The releases themselves are kept
 	// in the one that [ReleasesTopic] names.
 	Topic string
+
+	// SpoolDir names the spool of a producer for the same brokers. If that has seen
+	// the cluster, OpenReleases succeeds while no broker answers, as the producer
+	// does, and every key is pinned until one does. The spool is only read.
+	SpoolDir string
 
 	// Logger hears of each change of state once. Default [slog.Default].
 	Logger *slog.Logger
@@ -79,9 +85,13 @@ func OpenReleases(ctx context.Context, config ReleasesConfig) (*Releases, error)
 		return nil, err
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
+	var clusterID string
+	if config.SpoolDir != "" {
+		clusterID, _ = producer.RememberedCluster(config.SpoolDir, config.Brokers)
+	}
 	view, err := releases.Open(ctx, releases.Config{
 		Brokers: config.Brokers, Connection: cluster.Connection(config.Connection), Topic: config.Topic, Logger: config.Logger,
-		OpenWriter: config.openWriter,
+		ClusterID: clusterID, OpenWriter: config.openWriter,
 	})
 	if err != nil {
 		return nil, err
@@ -153,7 +163,7 @@ type releasesWriter struct {
 }
 
 func (c ReleasesConfig) openWriter(ctx context.Context) (releases.Writer, error) {
-	producer, err := NewProducer(ctx, ProducerConfig{
+	writer, err := NewProducer(ctx, ProducerConfig{
 		Brokers: c.Brokers, Connection: c.Connection, Logger: c.Logger,
 		OnStall:         StallWait,
 		DeliveryTimeout: 365 * 24 * time.Hour, // each caller's context sets its own limit
@@ -162,7 +172,7 @@ func (c ReleasesConfig) openWriter(ctx context.Context) (releases.Writer, error)
 	if err != nil {
 		return nil, err
 	}
-	return releasesWriter{producer, ReleasesTopic(c.Topic)}, nil
+	return releasesWriter{writer, ReleasesTopic(c.Topic)}, nil
 }
 
 func (w releasesWriter) Write(ctx context.Context, key, value []byte) (offset int64, err error) {

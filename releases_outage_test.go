@@ -2,6 +2,7 @@ package evenkeel_test
 
 import (
 	"context"
+	"errors"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -37,7 +38,7 @@ func TestAViewThatCannotReadAsksRarely(t *testing.T) {
 					writer.Close()
 					s.cluster.Kill(s.cluster.Leader(httpReleases, 0))
 				}
-				time.Sleep(10 * time.Second)
+				time.Sleep(15 * time.Second)
 				asked := countRequests(s.cluster, kmsg.Metadata)
 				time.Sleep(100 * time.Second)
 				if n := asked.Load(); n > 45 {
@@ -111,6 +112,32 @@ func TestAViewThatWasCutOffForgetsAKeyWhoseTombstoneIsGone(t *testing.T) {
 		cut.Store(false)
 		s.must(r.Sync(s.Context()))
 		s.want(r, map[string]string{"kept": "rule", "later": "rule"})
+	})
+}
+
+func TestReleasesOpenWithoutABrokerIfASpoolHasSeenTheCluster(t *testing.T) {
+	tellReleaseStory(t, func(s releaseStory) {
+		s.release(s.open(), "key", "rule")
+		config, unused := s.config(), s.config()
+		config.SpoolDir, unused.SpoolDir = t.TempDir(), t.TempDir()
+		p := s.producer(evenkeel.ProducerConfig{SpoolDir: config.SpoolDir})
+		_, err := p.SendSync(s.Context(), evenkeel.Record{Topic: "http"})
+		s.must(errors.Join(err, p.Close(s.Context())))
+		for id := range int32(3) {
+			s.cluster.Kill(id)
+		}
+		if _, err := evenkeel.OpenReleases(s.Context(), unused); err == nil {
+			s.Error("it opened for a cluster that was never reached")
+		}
+		r, err := evenkeel.OpenReleases(s.Context(), config)
+		s.must(err)
+		defer r.Close()
+		s.want(r, map[string]string{})
+		for id := range int32(3) {
+			s.cluster.Heal(id)
+		}
+		time.Sleep(4 * time.Second)
+		s.want(r, map[string]string{"key": "rule"})
 	})
 }
 

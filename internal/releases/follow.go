@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	// The pause after a failure doubles from the first of these to the second,
+	// The pause after a failure grows from the first of these to the second,
 	// which is also how soon the topic is noticed once it is created.
 	retryPause   = 250 * time.Millisecond
 	longestPause = 2500 * time.Millisecond
@@ -68,10 +69,11 @@ func (v *View) follow() {
 	}
 }
 
-// pauseAfter varies its result by a fifth, so that many views do not ask in
-// step. random is in [0, 1).
+// pauseAfter is about a quarter of the time that the trouble has lasted. It
+// varies by a fifth, so that many views do not ask in step. random is in [0, 1).
 func pauseAfter(failures int, random float64) time.Duration {
-	return time.Duration(float64(min(retryPause<<min(failures-1, 10), longestPause)) * (0.8 + 0.4*random))
+	pause := min(float64(retryPause)*math.Pow(1.25, float64(max(failures-4, 0))), float64(longestPause))
+	return time.Duration(pause * (0.8 + 0.4*random))
 }
 
 // rest reports false if the view is closed. A caller who waits for the view

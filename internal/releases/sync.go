@@ -82,7 +82,7 @@ func (v *View) sync(ctx context.Context) error {
 		if needsOperator(err) || errors.Is(err, context.Cause(ctx)) {
 			return v.readError(err)
 		}
-		if !sleep.Within(ctx, pauseAfter(min(failures, 3), rand.Float64())) {
+		if !sleep.Within(ctx, pauseAfter(min(failures, 10), rand.Float64())) {
 			return v.readError(fmt.Errorf("%w; before that: %w", context.Cause(ctx), err))
 		}
 		v.control.Rotate()
