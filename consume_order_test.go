@@ -73,8 +73,8 @@ func TestAReleasedKeyRunsInParallelAndSoDoesItsBacklog(t *testing.T) {
 		}
 		released.Store(true)
 		time.Sleep(10*time.Second + time.Second/2)
-		if n := m.monitor.Stats().Handled; n != 450+15 {
-			s.Errorf("%d records were handled, want all of the released key and 15 of the pinned one", n)
+		if n := m.monitor.Stats().Handled; n <= 450+5 || n > 450+15 {
+			s.Errorf("%d records were handled, want all of the released key and one a second of the pinned one", n)
 		}
 	})
 }

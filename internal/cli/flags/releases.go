@@ -73,6 +73,6 @@ func (f *Cluster) openReleases(cmd *cobra.Command, topic, spoolDir string) (*eve
 		return nil, err
 	}
 	return evenkeel.OpenReleases(cmd.Context(), evenkeel.ReleasesConfig{
-		Brokers: brokers, Connection: connection, Topic: topic, Logger: term.NewLogger(cmd.ErrOrStderr()),
+		Brokers: brokers, Connection: connection, Topic: topic, SpoolDir: spoolDir, Logger: term.NewLogger(cmd.ErrOrStderr()),
 	})
 }
