@@ -112,7 +112,7 @@ func (in *intake) tryGroupLocked(ctx context.Context, g *Group, receipt *Receipt
 // whose topic is not ready, since waiting for that would release the lock.
 func (in *intake) planLocked(g *Group) (unready *Record, err error) {
 	var t *topic
-	total := 0
+	total, millis := 0, time.Now().UnixMilli()
 	for i := range g.Records {
 		r := &g.Records[i]
 		if t == nil || t.name != r.Topic {
@@ -120,7 +120,11 @@ func (in *intake) planLocked(g *Group) (unready *Record, err error) {
 				return r, nil
 			}
 		}
-		if !g.relayed {
+		switch {
+		case g.relayed:
+		case r.Time.IsZero():
+			r.OwnTime, r.Millis = true, millis
+		default:
 			err = in.stampLocked(r)
 		}
 		var l *lane

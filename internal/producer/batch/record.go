@@ -167,17 +167,27 @@ func (r *Record) appendBody(dst []byte) []byte {
 
 // appendFraming writes all that comes before a record's body.
 func appendFraming(dst []byte, timeDelta, index int64, body int) []byte {
-	dst = binary.AppendVarint(dst, int64(1+varintSize(timeDelta)+varintSize(index)+body))
-	dst = append(dst, 0)
-	dst = binary.AppendVarint(dst, timeDelta)
-	return binary.AppendVarint(dst, index)
+	dst = appendLength(dst, 1+varintSize(timeDelta)+varintSize(index)+body)
+	dst = binary.AppendVarint(append(dst, 0), timeDelta)
+	return appendLength(dst, int(index))
+}
+
+// appendLength writes a varint that is not negative. Nearly all take one or two bytes.
+func appendLength(dst []byte, n int) []byte {
+	switch {
+	case n < 1<<6:
+		return append(dst, byte(n<<1))
+	case n < 1<<13:
+		return append(dst, byte(n<<1)|0x80, byte(n>>6))
+	}
+	return binary.AppendUvarint(dst, uint64(n)<<1)
 }
 
 func appendField(dst, field []byte) []byte {
 	if field == nil {
 		return append(dst, 1) // the length -1
 	}
-	return append(binary.AppendUvarint(dst, uint64(len(field))<<1), field...)
+	return append(appendLength(dst, len(field)), field...)
 }
 
 func fieldSize(n int) int { return varintSize(int64(n)) + n }
