@@ -28,18 +28,13 @@ func (f *Cluster) SpoolAdvice(stats evenkeel.Stats, dir string) error {
 			term.Count(stats.Stranded, "record"), dir, shellescape.QuoteCommand([]string{"evenkeel", "spool", "inspect", "--records", dir}), f.howToSend("resend", dir))
 	}
 	if waiting := Waiting(stats); waiting > 0 {
-		say("%s", f.DrainAdvice(waiting, dir))
+		say("%s waiting in %s. When the cluster is well, %s", term.Count(waiting, "record"), dir, f.howToSend("drain", dir))
 	}
 	return errors.Join(problems...)
 }
 
 // Waiting counts the spooled records that the next producer will send.
 func Waiting(stats evenkeel.Stats) int64 { return stats.Spooled - stats.Stranded - stats.SetAside }
-
-// DrainAdvice says how to send the records that wait in a spool.
-func (f *Cluster) DrainAdvice(records int64, dir string) string {
-	return fmt.Sprintf("%s waiting in %s. When the cluster is well, %s", term.Count(records, "record"), dir, f.howToSend("drain", dir))
-}
 
 // howToSend repeats no -X, which may be a secret.
 func (f *Cluster) howToSend(verb, dir string) string {

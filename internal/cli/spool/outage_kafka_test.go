@@ -4,8 +4,10 @@ package spool
 
 import (
 	"errors"
+	"fmt"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -48,9 +50,29 @@ func TestSpoolThroughOutagesOfKafka(t *testing.T) {
 			every(c.Heal)()
 		})
 	})
+	t.Run("records grow too old", func(t *testing.T) {
+		must(t, c.CreateTopic("strict", 1, 3, map[string]string{"message.timestamp.before.max.ms": "60000"}))
+		dir, brokers := t.TempDir(), strings.Join(c.Addrs(), ",")
+		clitest.Run(t, "", "produce", "-b", brokers, "-t", "strict", "--spool", dir).WantStatus(0)
+		every(c.Refuse)()
+		clitest.Run(t, fmt.Sprintf(`{"value":"old","timestamp":%d}`+"\n"+`{"value":"new"}`, longAgo.UnixMilli()),
+			"produce", "--json", "-b", brokers, "-t", "strict", "--spool", dir, "-X", "delivery.timeout.ms=300").WantStatus(1).WantStderr("2 records waiting")
+		every(c.Heal)()
+		clitest.Run(t, "", "spool", "drain", dir, "-b", brokers).WantStatus(1).WantStderr("Stored 1 record", "1 record set aside")
+		clitest.Run(t, "", "spool", "resend", dir, "-b", brokers).WantStatus(1).WantStderr("1 record refused", "INVALID_TIMESTAMP")
+		clitest.Run(t, "", "spool", "resend", dir, "-b", brokers, "--new-time").WantStatus(0).WantStderr("Stored 1 record")
+		clitest.Run(t, "", "spool", "inspect", dir).WantStatus(0).WantStdout("empty")
+	})
 	if !kafkatest.Full() {
 		return
 	}
+	t.Run("another cluster answers", func(t *testing.T) {
+		newTopic(t)
+		other := kafkatest.New(t, kafkatest.Config{Brokers: 1, Proxied: true})
+		must(t, other.CreateTopic("out", 6, 1, nil))
+		other.Refuse(0)
+		newOutage(t, c.Addrs()).restartBesideAnotherCluster(1000, other.Addrs(), every(c.Refuse), func() { other.Heal(0) }, every(c.Heal))
+	})
 	t.Run("every broker is killed", func(t *testing.T) {
 		newTopic(t)
 		newOutage(t, c.Addrs()).restartThroughAnOutage(20_000, every(func(id int32) { must(t, c.Kill(id)) }), func() { must(t, c.Restart(0, 1, 2)) })

@@ -159,6 +159,27 @@ func (o *outage) restartIntoAReplacedTopic(lines int, cutOff, replaceAndHeal fun
 	o.audit(1, logcheck.Mode{AtLeastOnce: true})
 }
 
+// restartBesideAnotherCluster gives a process one address that it remembers,
+// and others that turn out to be a stranger's once that answers.
+func (o *outage) restartBesideAnotherCluster(lines int, strangers []string, cutOff, healStranger, heal func()) {
+	o.t.Helper()
+	own := o.brokers
+	o.killTwiceInAnOutage(lines, cutOff)
+	o.brokers = append(slices.Clone(strangers), own[0])
+	last := o.produce("evenkeel", "-X", "delivery.timeout.ms=2000")
+	o.feed(last, lines)
+	o.waitForSpooled(int64(3 * lines))
+	healStranger()
+	said := last.end(o.t, 1)
+	if o.brokers = strangers; len(o.stored()) > 0 {
+		o.t.Fatalf("%d records reached the other cluster: %s", len(o.stored()), said)
+	}
+	heal()
+	o.brokers = own
+	o.produce("evenkeel").end(o.t, 0)
+	o.audit(0, logcheck.Mode{AtLeastOnce: true})
+}
+
 func allBrokers(c *keeltest.Cluster, do func(id int32)) func() {
 	return func() {
 		for id := range c.Addrs() {
@@ -170,7 +191,7 @@ func allBrokers(c *keeltest.Cluster, do func(id int32)) func() {
 func TestProduceIsKilledAndRestartedWhileNoBrokerAnswers(t *testing.T) {
 	t.Parallel()
 	c := clitest.NewProduceTarget(t, 6)
-	newOutage(t, c.Addrs()).restartThroughAnOutage(500, allBrokers(c.Cluster, c.Kill), allBrokers(c.Cluster, c.Heal))
+	newOutage(t, c.Addrs()).restartThroughAnOutage(500, allBrokers(c.Cluster, c.Kill), allBrokers(c.Cluster, c.Heal), "--spread", "released")
 }
 
 func TestWhatProduceRemembersNeverReachesAReplacedTopic(t *testing.T) {
@@ -187,31 +208,16 @@ func TestWhatProduceRemembersNeverReachesAnotherCluster(t *testing.T) {
 	t.Parallel()
 	c := clitest.NewProduceTarget(t, 6)
 	other := keeltest.New(t, keeltest.Config{Topics: map[string]int32{"out": 6}, Options: []kfake.Opt{kfake.ClusterID("elsewhere")}})
-	o := newOutage(t, c.Addrs())
-	o.killTwiceInAnOutage(100, allBrokers(c.Cluster, c.Kill))
-
-	// One of the addresses is remembered, and the others turn out to be strangers.
-	allBrokers(other, other.Kill)()
-	o.brokers = append(other.Addrs(), c.Addrs()[0])
-	last := o.produce("evenkeel", "-X", "delivery.timeout.ms=1000")
-	o.feed(last, 100)
-	o.waitForSpooled(300)
 	var asked atomic.Int32
 	other.Fake().ControlKey(kmsg.Metadata.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
 		asked.Add(1)
 		return nil, nil, false
 	})
-	allBrokers(other, other.Heal)()
-	clitest.WaitUntil(t, func() bool { return asked.Load() > 3 })
-	said := last.end(t, 1)
-	if o.brokers = other.Addrs(); len(o.stored()) > 0 {
-		t.Fatalf("%d records reached the other cluster: %s", len(o.stored()), said)
-	}
-
-	allBrokers(c.Cluster, c.Heal)()
-	o.brokers = c.Addrs()
-	o.produce("evenkeel").end(t, 0)
-	o.audit(0, logcheck.Mode{AtLeastOnce: true})
+	allBrokers(other, other.Kill)()
+	newOutage(t, c.Addrs()).restartBesideAnotherCluster(100, other.Addrs(), allBrokers(c.Cluster, c.Kill), func() {
+		allBrokers(other, other.Heal)()
+		clitest.WaitUntil(t, func() bool { return asked.Load() > 3 })
+	}, allBrokers(c.Cluster, c.Heal))
 }
 
 func TestOutageIsAnErrorForWhatNoSpoolRemembers(t *testing.T) {
