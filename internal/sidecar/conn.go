@@ -97,7 +97,8 @@ func (c *conn) readRequests() error {
 	}
 	c.signedIn.Store(c.server.accounts == nil)
 	c.in = bufio.NewReaderSize(c.stream, ownBuffer)
-	for !c.server.stopping.Load() {
+	// After a cut, requests that are still in the buffer could land behind their own retries.
+	for !c.server.stopping.Load() && c.ctx.Err() == nil {
 		if err := c.readRequest(); err != nil {
 			return err
 		}

@@ -28,10 +28,10 @@ type delivery struct {
 	taken time.Time
 	told  atomic.Bool // its result has been written to a client
 
-	// unreported is an earlier delivery of the stream that failed. It is set
-	// before this one is settled. reported says that a failure is in a reply.
+	// unreported is an earlier delivery of the stream that failed. It is set before this one is settled.
 	unreported atomic.Pointer[delivery]
-	reported   atomic.Bool
+	// dismissed means that a failure is in a reply, or that no retry can ask for it any more.
+	dismissed atomic.Bool
 
 	mu      sync.Mutex
 	pending *pending // nil once it is settled
@@ -62,7 +62,7 @@ func (d *delivery) fate() fate {
 // hidesFailure reports whether the client still expects an earlier batch that has failed.
 func (d *delivery) hidesFailure() bool {
 	earlier := d.unreported.Load()
-	return earlier != nil && !earlier.reported.Load()
+	return earlier != nil && !earlier.dismissed.Load()
 }
 
 // hurry ends the batch's linger.
@@ -87,7 +87,7 @@ func (d *delivery) await(ctx context.Context) (result, fate) {
 		switch _, f := p.before.await(ctx); {
 		case f == unsettled:
 			return result{}, unsettled
-		case f.failed() && !p.before.reported.Load():
+		case f.failed() && !p.before.dismissed.Load():
 			d.unreported.Store(p.before)
 		case p.before.hidesFailure():
 			d.unreported.Store(p.before.unreported.Load())
@@ -112,7 +112,7 @@ func (d *delivery) await(ctx context.Context) (result, fate) {
 func (p *pending) success() (result, fate) {
 	n := p.receipt.Len()
 	base, _ := p.receipt.Outcome(0) // the loop sees its error
-	step := max(n-1, 1) // a batch that was kept whole needs only its ends checked
+	step := max(n-1, 1)             // a batch that was kept whole needs only its ends checked
 	if p.moves {
 		step = 1
 	}

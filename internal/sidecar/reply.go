@@ -83,7 +83,7 @@ func (w *writer) resolve(r *reply, p *part) {
 		}
 	}
 	if p.fate.failed() {
-		p.delivery.reported.Store(true)
+		p.delivery.dismissed.Store(true)
 		return
 	}
 	if p.fate != unsettled && !p.delivery.hidesFailure() {

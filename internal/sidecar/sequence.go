@@ -54,11 +54,13 @@ func (s *sequence) judge(b stamp) (verdict, *delivery) {
 	case b.epoch > s.epoch:
 		s.former = slices.DeleteFunc(append(s.former, s.recent...), func(e sent) bool { return e.delivery.told.Load() })
 		s.former = s.former[max(len(s.former)-remembered, 0):]
-		s.epoch, s.next, s.recent = b.epoch, 0, nil
+		s.forget(0, len(s.recent))
+		s.epoch, s.next = b.epoch, 0
 	}
 	// As in Kafka, a batch that was not written uses up no numbers.
 	for n := len(s.recent); n > 0 && s.recent[n-1].delivery.fate() == unwritten; n-- {
-		s.next, s.recent = s.recent[n-1].first, s.recent[:n-1]
+		s.next = s.recent[n-1].first
+		s.forget(n-1, n)
 	}
 	if at := slices.IndexFunc(s.recent, func(e sent) bool { return e.first == b.first }); at >= 0 {
 		earlier := s.recent[at]
@@ -68,7 +70,8 @@ func (s *sequence) judge(b stamp) (verdict, *delivery) {
 		// After a failed request, kafkajs gives the numbers of all its partitions to new
 		// records. Kafka would acknowledge those and drop them if they were as many.
 		if earlier.content.count == b.content.count {
-			s.next, s.recent = b.first, s.recent[:at]
+			s.next = b.first
+			s.forget(at, len(s.recent))
 		}
 	}
 	switch {
@@ -90,6 +93,7 @@ func (s *sequence) renumbered(b stamp) (verdict, *delivery) {
 	}
 	d := s.former[at].delivery
 	s.former = slices.Delete(s.former, at, at+1)
+	d.dismissed.Store(false)
 	s.remember(b, d)
 	return repeated, d
 }
@@ -100,9 +104,17 @@ func (s *sequence) add(b stamp, d *delivery) {
 	s.last = d
 }
 
+// forget is the only way out of recent. A failure that nobody can ask for must not hold back later successes.
+func (s *sequence) forget(from, to int) {
+	for _, e := range s.recent[from:to] {
+		e.delivery.dismissed.Store(true)
+	}
+	s.recent = slices.Delete(s.recent, from, to)
+}
+
 func (s *sequence) remember(b stamp, d *delivery) {
 	if len(s.recent) == remembered {
-		s.recent = slices.Delete(s.recent, 0, 1)
+		s.forget(0, 1)
 	}
 	s.recent = append(s.recent, sent{first: b.first, content: b.content, firstTime: b.firstTime, delivery: d})
 	s.next = (b.first + b.content.count) & math.MaxInt32 // numbers wrap to zero

@@ -67,18 +67,42 @@ func TestNoBatchSucceedsBeforeAnEarlierOneOfItsStream(t *testing.T) {
 	})
 }
 
+// refuseOnce has Kafka refuse the next batch, which must be for partition 1.
+func (s *scene) refuseOnce() {
+	s.Fake().ControlKey(kmsg.Produce.Int16(), func(asked kmsg.Request) (kmsg.Response, error, bool) {
+		request, response := asked.(*kmsg.ProduceRequest), asked.ResponseKind().(*kmsg.ProduceResponse)
+		for _, t := range request.Topics {
+			response.Topics = append(response.Topics, kmsg.ProduceResponseTopic{Topic: t.Topic, TopicID: t.TopicID,
+				Partitions: []kmsg.ProduceResponseTopicPartition{{Partition: 1, ErrorCode: kerr.InvalidRecord.Code}}})
+		}
+		return response, nil, len(request.Topics) > 0
+	})
+}
+
+func TestAFailureThatNobodyWillAskForHoldsNothingBack(t *testing.T) {
+	for name, next := range map[string]addressed{
+		"its retry is submitted afresh": numbered.batch(1, 0, "a"),
+		"the client starts an epoch":    sender{id: numbered.id, epoch: 1}.batch(1, 0, "a", "b"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, Config{}, func(s *scene) {
+				w := s.connect()
+				w.warmUp()
+				s.refuseOnce()
+				s.BlackHole(1)
+				w.write(produce(numbered.batch(1, 0, "a")), errStillOut)
+				s.healAll()
+				w.write(produce(next), ok)
+			})
+		})
+	}
+}
+
 func TestNoBatchSucceedsBeforeItsClientHearsThatAnEarlierOneFailed(t *testing.T) {
 	play(t, Config{}, func(s *scene) {
 		w := s.connect()
 		w.warmUp()
-		s.Fake().ControlKey(kmsg.Produce.Int16(), func(asked kmsg.Request) (kmsg.Response, error, bool) {
-			request, response := asked.(*kmsg.ProduceRequest), asked.ResponseKind().(*kmsg.ProduceResponse)
-			for _, t := range request.Topics {
-				response.Topics = append(response.Topics, kmsg.ProduceResponseTopic{Topic: t.Topic, TopicID: t.TopicID,
-					Partitions: []kmsg.ProduceResponseTopicPartition{{Partition: 1, ErrorCode: kerr.InvalidRecord.Code}}})
-			}
-			return response, nil, len(request.Topics) > 0
-		})
+		s.refuseOnce()
 		s.BlackHole(1)
 		bad, good := produce(numbered.batch(1, 0, "bad")), produce(numbered.batch(1, 1, "good"))
 		w.send(bad)
