@@ -124,7 +124,7 @@ func writeRecords(w io.Writer, queues []*spool.Queue) error {
 	if err != nil {
 		return err
 	}
-	out := bufio.NewWriter(w)
+	out := bufio.NewWriterSize(w, 64<<10)
 	var unreadable error // A client's batch that was kept unread must not hide the others.
 	for _, q := range queues {
 		err := eachFrame(q, func(frame batch.Plain, _ string) (err error) {

@@ -111,3 +111,24 @@ func TestFormatTwoIsWhatIsWritten(t *testing.T) {
 		t.Errorf("got %q\nwant %q", got, want)
 	}
 }
+
+// testdata/batches2 has one frame of each kind that version 2 allows.
+func TestEveryKindOfStoredBatchKeepsItsMeaning(t *testing.T) {
+	s, err := spool.Read(nil, filepath.Join("testdata", "batches2"))
+	must(t, err)
+	unpacker, err := batch.NewUnpacker(1 << 20)
+	must(t, err)
+	var got []string
+	q := s.Queues[0]
+	for frame, _ := q.Peek(new([]byte)); frame != nil; frame, _ = q.Peek(new([]byte)) {
+		q.Take(frame)
+		must(t, unpacker.Each(frame, func(r *batch.Record) {
+			got = append(got, fmt.Sprintf("%s: whole %v, our time %v", r.Key, frame.Whole(), r.OwnTime))
+		}))
+	}
+	want := []string{"stamped: whole false, our time true", "given: whole false, our time false",
+		"client's: whole true, our time false", "compressed: whole true, our time false"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
