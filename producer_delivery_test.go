@@ -1,12 +1,15 @@
 package evenkeel_test
 
 import (
+	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/evenkeel/evenkeel"
@@ -231,5 +234,38 @@ func TestRecreatedTopicIsUsedOnKafkaWithoutTopicIDs(t *testing.T) {
 		mustSucceed(t, r.CreateTopic(rigTopic, 1, nil))
 		_, err := p.SendSync(within(t, time.Second), r.next())
 		mustSucceed(t, err)
+	})
+}
+
+func TestBrokerThatIsBehindDoesNotBringBackADeletedTopic(t *testing.T) {
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		client, err := r.Client()
+		mustSucceed(t, err)
+		ask := kmsg.NewPtrMetadataRequest()
+		old, err := ask.RequestWith(t.Context(), client)
+		mustSucceed(t, err)
+		client.Close()
+		mustSucceed(t, errors.Join(r.DeleteTopic(rigTopic), r.CreateTopic(rigTopic, 1, nil)))
+		p := r.producer(evenkeel.ProducerConfig{SpoolDir: t.TempDir()})
+		_, err = p.SendSync(t.Context(), r.next())
+		mustSucceed(t, err)
+		var lagging atomic.Bool
+		lagging.Store(true)
+		r.Fake().ControlKey(kmsg.Metadata.Int16(), func(raw kmsg.Request) (kmsg.Response, error, bool) {
+			r.Fake().KeepControl()
+			if !lagging.Load() || r.Fake().CurrentNode() != 2 {
+				return nil, nil, false
+			}
+			stale := *old
+			stale.Version = raw.GetVersion()
+			return &stale, nil, true
+		})
+		time.Sleep(20 * time.Second)
+		lagging.Store(false)
+		r.offer(p, 50, 10*time.Second)
+		if _, err := p.SendSync(within(t, time.Minute), r.next()); err != nil {
+			s := p.Stats()
+			t.Errorf("10 s after every broker caught up: %v; acknowledged %d, spooled %d, stranded %d\n%s", err, s.Acknowledged, s.Spooled, s.Stranded, &r.log)
+		}
 	})
 }

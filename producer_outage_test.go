@@ -271,3 +271,21 @@ func TestFrozenFollowerIsNotMetWithALargeBatchEverySecond(t *testing.T) {
 		r.finish(p)
 	})
 }
+
+func TestFullSpoolSendsNoRememberedRecordToAReplacedTopic(t *testing.T) {
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		config := r.meetCluster(t)
+		config.SpoolBytes = 1 << 20
+		r.onAll(r.Kill)
+		mustSucceed(t, errors.Join(r.DeleteTopic(rigTopic), r.CreateTopic(rigTopic, 1, nil)))
+		p := r.producer(config)
+		r.size = 10_000
+		r.send(p, 200)
+		time.Sleep(2 * time.Second)
+		r.onAll(r.Heal)
+		time.Sleep(5 * time.Second)
+		if n := len(r.stored()); n > 0 {
+			t.Errorf("%d records went to the new topic; %d stranded", n, p.Stats().Stranded)
+		}
+	})
+}

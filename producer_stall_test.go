@@ -269,3 +269,22 @@ func TestFrozenFollowerHoldsUpItsLeadersOtherPartitionsOnlyOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestRerouteOfOneTopicLeavesOthersPinned(t *testing.T) {
+	withRig(t, 3, func(t *testing.T, r *rig) {
+		mustSucceed(t, r.CreateTopic("logs", 3, nil))
+		p := r.producer(evenkeel.ProducerConfig{MemoryBytes: 1 << 20, OnFailure: func(evenkeel.Result) {},
+			TopicOnStall: map[string]evenkeel.StallPolicy{"logs": evenkeel.StallReroute}})
+		r.keysAt(3, 1)
+		r.Kill(1)
+		g, err := r.submit(t.Context(), p, 5)
+		mustSucceed(t, err)
+		for range 100 {
+			mustSucceed(t, p.Send(t.Context(), evenkeel.Record{Topic: "logs", Key: r.keys[0], Value: make([]byte, 10_000)}))
+		}
+		_ = g.receipt.Wait(within(t, time.Second))
+		if at, err := g.receipt.Outcome(0); err == nil {
+			t.Errorf("a pinned key of partition 1, under the reject policy, was stored at %+v; log:\n%s", at, &r.log)
+		}
+	})
+}

@@ -3,6 +3,7 @@ package evenkeel_test
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
 	"math/rand/v2"
 	"slices"
@@ -179,5 +180,43 @@ func TestBadClientBatchesAreRefusedAtOnce(t *testing.T) {
 			mustFailWith(t, err, evenkeel.ErrTooLarge, "1048576")
 		}
 		r.finish(p)
+	})
+}
+
+func TestResultOfAClientBatchKeepsItsPartition(t *testing.T) {
+	withRig(t, 8, func(t *testing.T, r *rig) {
+		var failed []evenkeel.Record
+		p := r.producer(evenkeel.ProducerConfig{OnFailure: func(f evenkeel.Result) { failed = append(failed, f.Record) }})
+		for _, size := range []int{2, 50} {
+			failed = nil
+			r.failProduce(7, kerr.TopicAuthorizationFailed, 1)
+			_, err := p.SubmitBatch(t.Context(), rigTopic, 7, clientBatch(kgo.NoCompression(), r.group(size)))
+			mustSucceed(t, errors.Join(err, p.Flush(t.Context())))
+			if at, err := p.SendSync(t.Context(), failed[0]); err != nil || at.Partition != 7 {
+				t.Errorf("batch of %d: sent again, it went to %+v, %v", size, at, err)
+			}
+		}
+	})
+}
+
+func TestSplitNeverCutsThroughAClientBatch(t *testing.T) {
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.interceptBatches(func(b *kmsg.RecordBatch) (*kerr.Error, []int32) {
+			if b.NumRecords > 5 {
+				return kerr.MessageTooLarge, nil
+			}
+			return nil, nil
+		})
+		p := r.producer(evenkeel.ProducerConfig{})
+		var groups []submitted
+		for _, size := range []int{3, 8, 5, 1} {
+			g := submitted{records: r.group(size)}
+			var err error
+			g.receipt, err = p.SubmitBatch(t.Context(), rigTopic, 0, clientBatch(kgo.NoCompression(), g.records))
+			mustSucceed(t, err)
+			groups = append(groups, g)
+		}
+		mustFailWith(t, p.Close(t.Context()), evenkeel.ErrTooLarge, "8 records not written")
+		r.mustMatchLog(t, groups...)
 	})
 }

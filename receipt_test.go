@@ -137,39 +137,6 @@ func TestGroupWithOneBadRecordLeavesNothingBehind(t *testing.T) {
 	})
 }
 
-func TestGroupIsRefusedWholeForOneStalledPartition(t *testing.T) {
-	withSickBroker(t, evenkeel.ProducerConfig{}, func(t *testing.T, r *rig, p *evenkeel.Producer) {
-		var err error
-		for err == nil {
-			if _, err = r.submit(t.Context(), p, 100); balanced(t, p).MemoryBytes > 2<<20 {
-				t.Fatalf("%+v", p.Stats())
-			}
-		}
-		if stalled, ok := errors.AsType[*evenkeel.StalledError](err); !ok || stalled.Broker != 1 {
-			t.Fatalf("refused with %v", err)
-		}
-		r.Heal(1)
-		r.finish(p)
-	})
-}
-
-func TestLargestGroupsAlwaysFindRoom(t *testing.T) {
-	for _, partitions := range []int32{1, 3, 200} {
-		withRig(t, partitions, func(t *testing.T, r *rig) {
-			p := r.producer(evenkeel.ProducerConfig{MemoryBytes: 1 << 20, Linger: time.Minute})
-			for _, r.size = range []int{200, 9000, 33_000, 200, 65_000} {
-				for range 6 {
-					_, err := r.submit(within(t, time.Second), p, (1<<17)/(r.size+40))
-					if mustSucceed(t, err); balanced(t, p).MemoryBytes > 1<<20 {
-						t.Fatalf("%+v", p.Stats())
-					}
-				}
-			}
-			r.finish(p)
-		})
-	}
-}
-
 func TestReceiptsOfASpoolingPartitionDoNotWaitForATimer(t *testing.T) {
 	withRig(t, 1, func(t *testing.T, r *rig) {
 		p := r.producer(evenkeel.ProducerConfig{SpoolDir: t.TempDir()})
@@ -195,20 +162,6 @@ func TestReceiptsOfASpoolingPartitionDoNotWaitForATimer(t *testing.T) {
 		if counts := r.mustMatchLog(t, groups...); counts[evenkeel.ErrSpooled] != 100 {
 			t.Errorf("outcomes: %v", counts)
 		}
-	})
-}
-
-func TestFullSpoolRefusesAGroupInsteadOfLeavingItsReceiptOpen(t *testing.T) {
-	withRig(t, 1, func(t *testing.T, r *rig) {
-		p := r.producer(evenkeel.ProducerConfig{SpoolDir: t.TempDir(), SpoolBytes: 1 << 20})
-		r.Kill(0)
-		g, err := r.submit(t.Context(), p, 100)
-		for ; err == nil; g, err = r.submit(t.Context(), p, 100) {
-			mustSucceed(t, g.receipt.Wait(within(t, time.Second)))
-		}
-		mustFailWith(t, err, evenkeel.ErrSpoolFull)
-		r.Heal(0)
-		r.finish(p)
 	})
 }
 

@@ -26,7 +26,7 @@
 //	core      the config, the lock, and the goroutines' signals  core.go
 //	intake    accepts records, or refuses them                   intake.go, group.go, relay.go
 //	catalog   finds, follows, remembers and forgets topics       topic.go, metadata.go, known.go, forget.go, lag.go
-//	laneSet   room for records, verdicts, moves between lanes    lanes.go, room.go, verdict.go, move.go
+//	laneSet   room for records, verdicts, moves between lanes    lanes.go, room.go, turn.go, verdict.go, move.go
 //	linkSet   connections, requests, replies and retries         link*.go, request.go, amend.go, vouch.go
 //	idQueue   producer ids for the lanes that need one           ids.go
 //	watcher   health, backoffs and deadlines                     watch.go

@@ -61,12 +61,23 @@ func (p *Producer) Submit(ctx context.Context, g *Group, receipt *Receipt) error
 func (in *intake) submit(ctx context.Context, records int, try func() (shortage, error)) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for {
+	var waiting *waitingGroup
+	defer func() { in.lanes.endTurnLocked(waiting) }()
+	for turn := &in.lanes.turn; ; {
+		if waiting != nil && turn.group == waiting {
+			turn.trying = true
+		}
 		short, err := try()
 		if err == nil && short.lane == nil {
 			return nil
 		}
+		if turn.group == waiting {
+			turn.trying = false
+		}
 		if err == nil {
+			now := time.Now()
+			waiting = cmp.Or(waiting, &waitingGroup{since: now})
+			in.lanes.waitsLocked(waiting, short.lane, now)
 			err = in.whenFullLocked(ctx, short)
 		}
 		if err != nil && !errors.Is(err, errPlaceAgain) {
@@ -182,9 +193,14 @@ func (in *intake) reserveLocked(g *Group) (batches int, short shortage, err erro
 			need += batch.BufferSize(batch.SpaceAlone(body))
 		}
 		if need > 0 && !in.lanes.admitsLocked(s.lane, need) {
-			for _, earlier := range g.shares[:i] {
-				need += earlier.reserved // or the lane would seem to have room as soon as those are given back
+			earlier := 0
+			for _, other := range g.shares[:i] {
+				earlier += other.reserved
 			}
+			if earlier+need > in.config.MemoryBytes/4 && in.memory.budget.Used() == earlier && !in.memory.budget.Allows(&s.lane.account, need) {
+				return 0, shortage{}, fmt.Errorf("%w: its group needs more buffers than the producer's memory has", outcome.ErrTooLarge)
+			}
+			need += earlier // or the lane would seem to have room as soon as those are given back
 			return 0, shortage{lane: s.lane, need: need, mobility: s.mobility}, nil
 		}
 		s.reserved = need

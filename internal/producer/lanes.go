@@ -24,6 +24,7 @@ type laneSet struct {
 	// starving are the lanes that move, and whose senders wait for memory that
 	// any lane may give back. Those of a stalled lane wait for it, or for a tick.
 	starving []*lane
+	turn     turn
 }
 
 func (ls *laneSet) addLocked(t *topic) {

@@ -111,16 +111,20 @@ func (ct *catalog) refreshMetadata(names []string) error {
 				ct.judgeLocked(t)
 			}
 			t.remembered = false
+			t.former.Refute()
 			ct.applyPartitionsLocked(t, found.Partitions, now)
 			ct.learnLocked(t)
-		case found.ID != t.formerID:
+		case found.ID != t.formerID || t.former.Confirm(now, cluster.TopicGrace):
 			recreated = append(recreated, t)
+		default:
+			ct.wakeRefresh.raise()
 		}
 	}
 	ct.links.dispatchLocked(now)
 	ct.mu.Unlock()
 
 	for _, t := range recreated {
+		ct.control.Rotate() // a second opinion, since one broker may be behind
 		if found, err := ct.control.Describe(ct.ctx, t.name); err == nil && found.ID == metadata.Topics[t.name].ID {
 			ct.replace(t, found)
 		}

@@ -25,11 +25,11 @@ func (t *topic) otherLane(from *lane, r *batch.Record) *lane {
 	return nil
 }
 
-// divertBrokerLocked diverts all of a broker's stalled lanes, since they share their
-// memory: diverting one alone would only let the others hold more.
+// divertBrokerLocked diverts all of a broker's stalled lanes that may be, since they
+// share their memory: diverting one alone would only let the others hold more.
 func (ls *laneSet) divertBrokerLocked(b *broker, now time.Time) {
 	for _, l := range ls.all {
-		if l.broker == b && l.weight == 0 && l.topic.available > 0 && l.health.State() == health.Stalled {
+		if l.broker == b && l.topic.policy == StallReroute && l.weight == 0 && l.topic.available > 0 && l.health.State() == health.Stalled {
 			ls.divertLocked(l, now)
 		}
 	}

@@ -23,6 +23,10 @@ const (
 	// unpackers is how many batches are unpacked at once, which bounds their memory.
 	unpackers = 4
 
+	// keptShare is the part of the memory's size, on top of it, that an idle
+	// unpacker may keep in bytes, and again in records.
+	keptShare = 32
+
 	// What a decoded record and a header take beside their bytes, roughly.
 	recordWeight, headerWeight = 200, 40
 )
@@ -32,6 +36,13 @@ type unpacker struct {
 	*batch.Unpacker
 	group   Group
 	headers []kgo.RecordHeader
+}
+
+func (u *unpacker) trimmed(most int) *unpacker {
+	if u != nil && (u.Trim(most) || cap(u.group.Records)*recordWeight+cap(u.headers)*headerWeight > most) {
+		u.group.Records, u.headers = nil, nil
+	}
+	return u
 }
 
 func newUnpackers() chan *unpacker {
@@ -97,7 +108,7 @@ func (in *intake) tryRelayLocked(ctx context.Context, r *relay) (shortage, error
 		return in.tryWholeLocked(l, r)
 	}
 	u, err := in.unpackLocked(r, plan)
-	defer func() { in.unpackers <- u }() // before any wait for room, so that a stalled lane holds none
+	defer func() { in.unpackers <- u.trimmed(in.config.MemoryBytes / keptShare) }() // before any wait for room, so that a stalled lane holds none
 	if err != nil || r.unfit || plan == (relayPlan{}) {
 		return shortage{}, cmp.Or(err, errPlaceAgain)
 	}

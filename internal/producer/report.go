@@ -66,6 +66,9 @@ func (rp *reporter) callBack(o ending) {
 		return
 	}
 	for i, r := range o.batch.Records() {
+		if o.batch.Whole() {
+			r.Named, r.Home = true, o.lane.partition
+		}
 		callback(Result{
 			Record:   Record{Record: r, Topic: o.lane.topic.name, Time: time.UnixMilli(r.Millis), Fixed: r.Named && r.Mobility == batch.Fixed},
 			Position: positionOf(o.lane.partition, o.offset, i),

@@ -159,6 +159,10 @@ func (a attempt) end(reply sender.Reply, sentAt time.Time) {
 	l := a.lane
 	a.batch.request = nil
 	reply.Whole, reply.Bytes = a.batch.Whole(), a.batch.Size()
+	if reply.TooLarge() && !reply.Whole {
+		reply.Cut = a.batch.cut()
+		reply.Whole = reply.Cut == 0
+	}
 	l.window.Report(a.ticket, reply)
 	if reply.Stored() {
 		return

@@ -16,7 +16,7 @@ import (
 // admitsLocked reports whether the lane may take n more bytes for new records.
 func (ls *laneSet) admitsLocked(l *lane, n int) bool {
 	switch {
-	case l.outrunsReplay():
+	case l.outrunsReplay() || ls.turn.holdsBack(l):
 		return false
 	case ls.memory.budget.Allows(&l.account, n):
 		return true
@@ -106,6 +106,9 @@ func (ls *laneSet) awaitRoomLocked(ctx context.Context, l *lane, need int, now t
 // and those of other lanes for whom there is now memory.
 func (ls *laneSet) offerRoomLocked(l *lane) {
 	l.room.wake()
+	if g := ls.turn.group; g != nil {
+		g.lane.room.wake()
+	}
 	ls.starving = slices.DeleteFunc(ls.starving, func(other *lane) bool {
 		ls.checkRoomLocked(other)
 		other.starving = other.room.joined() && other.health.State() != health.Stalled

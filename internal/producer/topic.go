@@ -59,7 +59,8 @@ type topic struct {
 	limitName   string
 
 	id       [16]byte
-	formerID [16]byte // which a broker that is behind may still report
+	formerID [16]byte        // which a broker that is behind may still report
+	former   cluster.Absence // of id, while only formerID is reported: then the broker that named id was behind
 	settings cluster.Settings
 
 	usedAt time.Time // when it last got a new batch, or was asked for

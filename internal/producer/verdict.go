@@ -39,7 +39,7 @@ func (ls *laneSet) carryOutLocked(l *lane, v sender.Verdict, now time.Time) {
 	case sender.Failed:
 		ls.failLocked(l, l.popHead(), v.Unknown, v.Err)
 	case sender.Split:
-		ls.splitHeadLocked(l)
+		ls.splitHeadLocked(l, int(v.Cut))
 	case sender.Prune:
 		ls.pruneHeadLocked(l, v)
 	case sender.Stop:
@@ -65,11 +65,27 @@ func (ls *laneSet) failLocked(l *lane, q *queued, unknown bool, cause error) {
 	}
 }
 
-func (ls *laneSet) splitHeadLocked(l *lane) {
+func (ls *laneSet) splitHeadLocked(l *lane, cut int) {
 	head := l.front[0]
 	l.topic.batchBytes = min(l.topic.batchBytes, head.Size()/2)
-	half := head.Count() / 2
-	l.front = slices.Insert(l.front, 0, ls.carveLocked(l, head, func(i int) bool { return i < half }))
+	l.front = slices.Insert(l.front, 0, ls.carveLocked(l, head, func(i int) bool { return i < cut }))
+}
+
+// cut finds the place nearest to the batch's middle that is not inside a
+// client's batch, whose records fail together. It returns 0 if there is none.
+func (q *queued) cut() int32 {
+	holders, middle := q.holders(), q.Count()/2
+	for distance := range middle + 1 {
+		for _, at := range []int{middle - distance, middle + distance} {
+			if at == 0 || at == len(holders) {
+				continue
+			}
+			if r := holders[at].receipt; r == nil || !r.together || r != holders[at-1].receipt {
+				return int32(at)
+			}
+		}
+	}
+	return 0
 }
 
 func (ls *laneSet) pruneHeadLocked(l *lane, v sender.Verdict) {

@@ -88,7 +88,8 @@ func (w *watcher) tick(last time.Time, interval time.Duration) (now time.Time, n
 	if w.config.spools() && w.disk.countCopiesLocked() {
 		w.disk.wake.raise()
 	}
-	busy, calm := false, true
+	w.lanes.limitTurnLocked(now)
+	busy, calm := w.lanes.turn.group != nil, true
 	for _, l := range w.lanes.all { // after all verdicts, so that nothing moves to a lane that stalls in this tick
 		w.tendLocked(l, now)
 		busy = busy || l.hasWork() || l.health.State() != health.Healthy || l.broker == nil
@@ -229,9 +230,13 @@ func (w *watcher) tendLocked(l *lane, now time.Time) {
 		}
 		w.lanes.evacuateLocked(l, now)
 	}
-	if !w.config.spools() {
+	switch {
+	case !w.config.spools():
 		w.expireLocked(l, now)
-	} else {
+	case l.topic.gone != nil && l.disk.err != nil && !l.disk.writing:
+		w.failUnsavedLocked(l, now)
+		fallthrough
+	default:
 		w.disk.tendLocked(l, now)
 	}
 	w.lanes.checkRoomLocked(l)
@@ -265,4 +270,23 @@ func (w *watcher) expireLocked(l *lane, now time.Time) {
 			w.lanes.giveUpHeadLocked(l, cause, now)
 		}
 	}
+}
+
+// failUnsavedLocked fails the batches that have neither a topic nor room on disk to wait for.
+func (w *watcher) failUnsavedLocked(l *lane, now time.Time) {
+	if l.window.Flying() > 0 {
+		w.links.resetLocked(l.link, errWithdrawn, now)
+	}
+	l.closeOpen()
+	saved := 0
+	for saved < len(l.front) && l.front[saved].saved == onDisk {
+		saved++
+	}
+	for i, q := range l.inMemory()[saved:] {
+		w.lanes.failLocked(l, q, saved+i < len(l.front) && l.window.MayBeStored(saved+i), l.topic.gone)
+	}
+	if saved < len(l.front) {
+		l.window.Truncate(saved)
+	}
+	l.front, l.tail = slices.Delete(l.front, saved, len(l.front)), nil
 }

@@ -25,7 +25,8 @@ const (
 
 // Check accepts bytes that are exactly one batch, by its header and checksum.
 func Check(wire []byte) (Plain, error) {
-	order, p, problem := binary.BigEndian, Plain(wire), ""
+	var problem string
+	order, p := binary.BigEndian, Plain(wire)
 	switch {
 	case len(wire) > atMagic && wire[atMagic] != 2:
 		problem = fmt.Sprintf("its format is %d, not 2", wire[atMagic])
@@ -111,4 +112,13 @@ func (u *Unpacker) Each(p Plain, visit func(*Record)) error {
 		return fmt.Errorf("%w: %d bytes follow its last record", outcome.ErrMalformed, len(rest))
 	}
 	return nil
+}
+
+// Trim lets go of a buffer that is larger than this, and reports whether it did.
+func (u *Unpacker) Trim(most int) bool {
+	if cap(u.buffer) <= most {
+		return false
+	}
+	u.buffer = unpackBuffer{}
+	return true
 }

@@ -22,6 +22,8 @@ type Reply struct {
 	// Of the batch: whether it has to stay in one piece, and its size.
 	Whole bool
 	Bytes int
+	// Cut is how many records go first if it has to be split. Zero means half.
+	Cut int32
 }
 
 // Cause is the reply as an error, or nil if the batch is stored.
@@ -40,6 +42,11 @@ func (r Reply) Cause() error {
 
 // Stored reports whether the broker has the batch.
 func (r Reply) Stored() bool { return r.outcome().action == accept }
+
+// TooLarge reports whether the broker refused the batch for its size.
+func (r Reply) TooLarge() bool {
+	return r.Err == nil && r.Code != 0 && outcomes[r.Code].action == split
+}
 
 // WaitsForFollower reports whether the leader is well but could not replicate in time.
 func (r Reply) WaitsForFollower() bool {

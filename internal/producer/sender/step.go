@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -25,7 +26,7 @@ const (
 	Stored
 	// Failed means remove it as not written or, with Verdict.Unknown, as maybe written.
 	Failed
-	// Split means replace it by its first Count/2 records and the rest.
+	// Split means replace it by its first Verdict.Cut records and the rest.
 	Split
 	// Prune means fail Verdict.BadRecords, as for Failed, and keep the others.
 	Prune
@@ -40,6 +41,7 @@ type Verdict struct {
 	Err        error
 	Unknown    bool
 	BadRecords []int32
+	Cut        int32
 	// PossibleLoss means that the leader lacks records that were acknowledged.
 	PossibleLoss bool
 }
@@ -126,8 +128,8 @@ func (w *Window) decide(r Reply, alone, durable bool) Verdict {
 			if w.slots[0].doubt {
 				w.bump() // see restart
 			}
-			w.splitHead()
-			return Verdict{Kind: Split, Err: again.Err}
+			w.splitHead(r.Cut)
+			return Verdict{Kind: Split, Cut: w.slots[0].records, Err: again.Err}
 		}
 	case prune:
 		if w.namesRecords(r.BadRecords) && !w.inDoubt() {
@@ -179,9 +181,9 @@ func (w *Window) namesRecords(indexes []int32) bool {
 }
 
 // splitHead gives the halves the head's own range, so later stamps stay right.
-func (w *Window) splitHead() {
+func (w *Window) splitHead(cut int32) {
 	second := w.slots[0]
-	w.slots[0].records /= 2
+	w.slots[0].records = cmp.Or(cut, second.records/2)
 	second.records -= w.slots[0].records
 	if second.stamped {
 		second.stamp.Sequence += w.slots[0].records
@@ -244,6 +246,15 @@ func (w *Window) Abort(cause error) {
 	w.slots = w.slots[:last+1]
 	for i := range w.slots {
 		w.slots[i].doom, w.slots[i].reply = cause, nil
+	}
+}
+
+// Truncate gives up on all batches but the first n, while nothing is in flight.
+// Their sequences may be spent, so the rest go on under a new epoch.
+func (w *Window) Truncate(n int) {
+	if n < len(w.slots) {
+		w.slots = w.slots[:n]
+		w.bump()
 	}
 }
 
