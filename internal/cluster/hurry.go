@@ -39,15 +39,11 @@ func (c hurryingConn) Write(frame []byte) (int, error) {
 		frame = bytes.Clone(frame)
 		binary.BigEndian.PutUint32(frame[at:], uint32(c.short))
 	}
-	return c.Conn.Write(frame)
-}
-
-// Close does not wait to say goodbye over TLS, which a frozen broker would hold up.
-func (c hurryingConn) Close() error {
-	if secured, ok := c.Conn.(*tls.Conn); ok {
-		return secured.NetConn().Close()
+	n, err := c.Conn.Write(frame)
+	if secured, ok := c.Conn.(*tls.Conn); ok && err != nil {
+		_ = secured.NetConn().Close() // as franz-go would, or closing waits to say goodbye
 	}
-	return c.Conn.Close()
+	return n, err
 }
 
 // fetchWaitIn finds the field MaxWaitMillis, if frame is a whole fetch request.
