@@ -120,8 +120,10 @@ func (g *group) onRevoked(_ context.Context, _ *kgo.Client, partitions map[strin
 	g.logPartitions("partitions revoked", revoked)
 }
 
-func (g *group) onLost(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
-	lost := g.held.lookUp(partitions)
+// onLost forgets every partition, as franz-go does. Its list leaves out those that
+// a broker had just taken away, and that were still to be revoked.
+func (g *group) onLost(context.Context, *kgo.Client, map[string][]int32) {
+	lost := g.held.all()
 	g.held.forget(lost)
 	g.logPartitions("partitions lost; their work is cancelled", lost)
 }
