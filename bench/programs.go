@@ -134,7 +134,7 @@ type worker struct {
 	in  io.Writer
 	out *bufio.Reader
 
-	address, topic string // of a relay
+	address, purpose string // of a relay
 }
 
 func (p *programs) startWorker(e entrant, args ...string) (*worker, error) {

@@ -41,7 +41,11 @@ func relayRows(traces []row) []row {
 	}
 	for _, r := range traces {
 		r.Name, r.Group, r.Metrics, r.Targets = "sidecar-even-"+r.Title, "The sidecar's spreading", []metric{imbalance}, nil
-		r.entrants, r.once, r.run = []entrant{{client: java}, {client: sidecar}}, true, (*bench).relay
+		// A client that is behind sends a batch of each partition in turn, which hides the skew in its own buffer.
+		r.entrants = []entrant{
+			{client: java}, {client: sidecar, variant: "flat out"}, {client: sidecar, variant: "50,000 a second", tunes: []string{`{"Rate":50000}`}},
+		}
+		r.once, r.run = true, (*bench).relay
 		r.job.Spread = "hot"
 		rows = append(rows, r)
 	}
@@ -50,7 +54,7 @@ func relayRows(traces []row) []row {
 
 // relay has Java send the row's records through the entrant, or directly if that is Java.
 func (b *bench) relay(r row, e entrant) (sample, error) {
-	client := entrant{client: java, tuned: e.tuned}
+	client := entrant{client: java, tuned: e.tuned, tunes: e.tunes}
 	if e.client == java {
 		s, err := b.produce(r, client)
 		if err == nil {
@@ -80,10 +84,10 @@ func (b *bench) relay(r row, e entrant) (sample, error) {
 	return s, err
 }
 
-// relayFor keeps a JVM warm from row to row. The sidecar starts again, since its flags name the topic.
+// relayFor keeps a JVM warm from row to row. The sidecar starts again, since its flags name the topic and it remembers hot keys.
 func (b *bench) relayFor(r row, e entrant) (*worker, error) {
 	if w := b.workers[e.workerName()]; w != nil {
-		if w.topic == r.job.Topic || e.client != sidecar {
+		if w.purpose == r.Name+e.variant || e.client != sidecar {
 			return w, nil
 		}
 		w.stop()
@@ -100,7 +104,7 @@ func (b *bench) relayFor(r row, e entrant) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.workers[e.workerName()], w.topic = w, r.job.Topic
+	b.workers[e.workerName()], w.purpose = w, r.Name+e.variant
 	_, err = fmt.Fscanln(w.out, &w.address)
 	return w, err
 }
