@@ -53,9 +53,13 @@ func newSeen(record *kgo.Record, when float64) seen {
 		key:       bytes.Clone(record.Key), // or it would keep its whole response alive
 		size:      len(record.Key) + len(record.Value),
 		partition: record.Partition,
-		moved:     slices.ContainsFunc(record.Headers, func(h kgo.RecordHeader) bool { return h.Key == evenkeel.MovedHeader }),
+		moved:     wasMoved(record),
 		when:      when,
 	}
+}
+
+func wasMoved(record *kgo.Record) bool {
+	return slices.ContainsFunc(record.Headers, func(h kgo.RecordHeader) bool { return h.Key == evenkeel.MovedHeader })
 }
 
 func (f *fetcher) findLeaders(ctx context.Context) error {

@@ -46,6 +46,9 @@ type Delivery struct {
 	cleared   map[string]bool  // the topics whose leftovers have gone first
 	leftovers map[string]error // what other spools still hold, by directory
 
+	hashChecked map[string]bool // by topic
+	hashSettled bool            // for the topic of the latest record
+
 	refused     input.Tally
 	lastRefusal error
 }
@@ -79,6 +82,7 @@ func Start(cmd *cobra.Command, f *flags.Producer) (*Delivery, error) {
 
 func (d *Delivery) connect(f *flags.Producer, config evenkeel.ProducerConfig) error {
 	d.config, d.topic, d.cleared, d.leftovers = config, f.Topic, map[string]bool{f.Topic: true}, map[string]error{}
+	d.hashChecked = map[string]bool{}
 	spools, err := d.findSpools(f.Topic, config.OnStall == evenkeel.StallSpool && config.SpoolDir == "")
 	if err != nil {
 		return err
@@ -153,7 +157,13 @@ func (d *Delivery) Send(record *evenkeel.Record, file string, line int64) error 
 	}
 	d.resume.reach(file, line)
 	if record.Topic != d.topic {
+		d.hashSettled = false
 		if err := d.clearTopic(record.Topic); err != nil {
+			return NotSentFrom(file, line, err)
+		}
+	}
+	if !d.hashSettled {
+		if err := d.checkHashOnce(record); err != nil {
 			return NotSentFrom(file, line, err)
 		}
 	}

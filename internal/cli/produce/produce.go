@@ -32,6 +32,7 @@ func Command() *cobra.Command {
 By default each key's records are stored in order and once, on the partition
 that Java's client would choose. While a partition is stalled, its records wait
 on disk and the others go on. Records that an earlier run left there go first.
+Without --hash, it stops if the topic's keys were clearly placed by another hash.
 
 --json reads what consume --json and spool inspect --records print, and keeps each
 record's topic, partition, time, key, value and headers. -t sends them to

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/internal/cli/delivery"
 	"github.com/evenkeel/evenkeel/internal/cli/flags"
 	"github.com/evenkeel/evenkeel/internal/cli/term"
 	"github.com/evenkeel/evenkeel/internal/cluster"
@@ -91,6 +92,15 @@ func (c *resendCommand) resend(cmd *cobra.Command, s *spool.Spool, config evenke
 	}
 	if len(moves) == 0 {
 		return errors.Join(problems...)
+	}
+	checked := map[string]bool{}
+	for _, m := range moves {
+		if !m.keepPartition && !checked[m.topic] && !cmd.Flags().Changed("hash") {
+			checked[m.topic] = true
+			if err := delivery.CheckHash(ctx, config, m.topic); err != nil {
+				return err
+			}
+		}
 	}
 	unpacker, err := newUnpacker()
 	if err != nil {
