@@ -24,6 +24,10 @@ const (
 
 	// segmentAge is the default of segment.ms, after which a segment rolls however small.
 	segmentAge = 7 * 24 * time.Hour
+
+	// DeletionDelay is how long an expired segment can stay on disk, by the defaults
+	// of log.retention.check.interval.ms and file.delete.delay.ms.
+	DeletionDelay = 6 * time.Minute
 )
 
 // Needs is what is known of a topic. Rates are in bytes a second, and zero
@@ -74,6 +78,9 @@ type HotKey struct {
 
 // Storage is what the topic takes once retention has set in.
 type Storage struct {
+	// Bytes is the most that the logs can take. Kafka deletes whole segments,
+	// so that includes ExpiredBytes of records that are past their retention.
+	ExpiredBytes   float64 `json:"expired_bytes,omitempty"`
 	Bytes          float64 `json:"disk_bytes,omitempty"`
 	BytesPerBroker float64 `json:"disk_bytes_per_broker,omitempty"`
 
@@ -161,10 +168,15 @@ func (p *Plan) countFromRates(n Needs) {
 func count(x float64) int { return int(max(1, min(math.Ceil(x-1e-9), MostPartitions+1))) }
 
 func storage(n Needs, partitions int) Storage {
-	retained := n.Throughput * n.Retention.Seconds()
-	closed := max(retained/float64(partitions)/n.SegmentBytes, float64(n.Retention)/float64(segmentAge))
-	s := Storage{Bytes: retained * float64(n.Replicas), SegmentsPerReplica: math.Ceil(closed) + 1}
-	replicas := float64(partitions) * float64(n.Replicas)
+	kept := n.Retention.Seconds() + DeletionDelay.Seconds()
+	rate, replicas := n.Throughput/float64(partitions), float64(partitions)*float64(n.Replicas)
+	closed := max(rate*kept/n.SegmentBytes, kept/segmentAge.Seconds())
+	// The oldest segment stays until its newest record has expired.
+	oldest := min(n.SegmentBytes, rate*segmentAge.Seconds())
+	s := Storage{
+		Bytes: replicas * (rate*kept + oldest), ExpiredBytes: replicas * (rate*DeletionDelay.Seconds() + oldest),
+		SegmentsPerReplica: math.Ceil(closed) + 1,
+	}
 	s.OpenFiles = replicas * s.SegmentsPerReplica
 	if n.Brokers > 0 {
 		held := math.Ceil(replicas / float64(n.Brokers))

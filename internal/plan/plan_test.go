@@ -61,11 +61,39 @@ func TestTheLeastCountIsTheFirstThatNoPartitionOverflows(t *testing.T) {
 	})
 }
 
-func TestStorage(t *testing.T) {
-	// 864 GB a day is 96 segments in each of 9 partitions, and one more being written.
-	want := Storage{Bytes: 2592e9, BytesPerBroker: 864e9, SegmentsPerReplica: 97, OpenFiles: 27 * 97, OpenFilesPerBroker: 9 * 97}
-	if got := mustMake(t, Needs{Throughput: 10e6, Brokers: 3}).Storage; got != want {
-		t.Errorf("got %+v, want %+v", got, want)
+// The model is one replica's log, a second at a time, under Kafka's rules for rolling and deleting.
+func TestDiskIsATightBoundOnWholeSegments(t *testing.T) {
+	for _, n := range []Needs{
+		{Throughput: 1e6, Brokers: 6, Retention: time.Hour},
+		{Throughput: 10e6, Brokers: 3, Retention: 24 * time.Hour},
+		{Throughput: 1e3, Brokers: 3, Retention: time.Hour}, // rolls by age
+	} {
+		n.Replicas, n.SegmentBytes = 3, 1<<30
+		p, err := Make(n)
+		if err != nil {
+			t.Fatal(err)
+		}
+		type segment struct{ first, last, bytes, gone float64 }
+		log, rate := []segment{{}}, n.Throughput/float64(p.Partitions)
+		var held, most, files float64
+		for now := 0.0; now < 15*86400; now++ {
+			if open := log[len(log)-1]; open.bytes+rate > n.SegmentBytes || now-open.first >= segmentAge.Seconds() {
+				log = append(log, segment{first: now})
+			}
+			open := &log[len(log)-1]
+			open.bytes, open.last, held = open.bytes+rate, now, held+rate
+			for i := 0; int(now)%300 == 0 && now-log[i].last > n.Retention.Seconds(); i++ {
+				log[i].gone = now + 60
+			}
+			most, files = max(most, held), max(files, float64(len(log)))
+			for log[0].gone == now && now > 0 {
+				held, log = held-log[0].bytes, log[1:]
+			}
+		}
+		most *= float64(3 * p.Partitions)
+		if s := p.Storage; s.Bytes < most || s.Bytes > 1.02*most || s.SegmentsPerReplica < files {
+			t.Errorf("%+v took %.4g bytes and %v segments, and the plan is %+v", n, most, files, s)
+		}
 	}
 }
 

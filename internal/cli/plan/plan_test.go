@@ -16,7 +16,7 @@ func TestPlanShowsItsArithmetic(t *testing.T) {
 	const rates = "--throughput 1GB/s --consumer-rate 50MB/s "
 	clitest.RunPlan(t, rates+"--json").WantStatus(term.ExitDone).WantStdout(`"min_partitions": 20,`, `"partitions": 25,`)
 	clitest.RunPlan(t, rates+"--brokers 6 --current 16 --retention 1.5d").WantStatus(term.ExitDone).WantStdout(
-		"1 GB/s ÷ 50 MB/s a consumer = 20", "20 + 25% = 25", "1 GB/s × 36h × 3 replicas = 389 TB, or 64.8 TB a broker",
+		"1 GB/s ÷ 50 MB/s a consumer = 20", "20 + 25% = 25", "1 GB/s × 36h × 3 replicas = 389 TB", "at most 390 TB, or 65 TB a broker",
 		"from 16 to 24 partitions gives 66.7% of keys", "Use 24 partitions")
 	clitest.RunPlan(t, rates+"--hot-key 18%").WantStatus(term.ExitFailed).WantStdout("a ceiling of 278 MB/s", "No number of partitions is enough")
 	clitest.RunPlan(t, rates+"--current 30").WantStdout("Keep the 30 partitions")
@@ -56,7 +56,9 @@ func TestMeasureAsksFirstAndLeavesNothing(t *testing.T) {
 	args := []string{"plan", "-b", address, "--measure", "--steps", "3,1", "--max-bytes", "100KiB", "--duration", "1m", "--throughput", "1MB/s"}
 	created := make(chan int32, 10)
 	cluster.Fake().ControlKey(kmsg.CreateTopics.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		created <- request.(*kmsg.CreateTopicsRequest).Topics[0].NumPartitions
+		if create := request.(*kmsg.CreateTopicsRequest); !create.ValidateOnly {
+			created <- create.Topics[0].NumPartitions
+		}
 		return nil, nil, false
 	})
 	for _, answer := range []string{"", "n\n", "yesterday\n"} {

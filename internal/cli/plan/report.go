@@ -71,7 +71,9 @@ func (r planResult) explainStorage(row planRow) {
 	}
 	segments := "at least "
 	if s.Bytes > 0 {
-		row("Disk", "%s × %v × %s = %s%s", planRate(n.Throughput), &kept, replicas, planBytes(s.Bytes), diskEach)
+		row("Retained", "%s × %v × %s = %s", planRate(n.Throughput), &kept, replicas, planBytes(s.Bytes-s.ExpiredBytes))
+		row("Expired", "a segment and %.0f minutes more in each replica, until Kafka deletes them = %s", plan.DeletionDelay.Minutes(), planBytes(s.ExpiredBytes))
+		row("Disk", "at most %s%s", planBytes(s.Bytes), diskEach)
 		segments = ""
 	}
 	row("Open files", "%s × %s × %s%s segments = %s%s", term.Count(r.Partitions, "partition"), replicas,
