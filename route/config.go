@@ -32,6 +32,10 @@ type Config struct {
 	// Released reports whether a key may leave home, under [SpreadReleased]
 	// and [SpreadHot]. It is called for each record, so it must be quick.
 	Released func(key []byte) bool
+
+	// Rehearse keeps every key at home, and only tries out Spread or Strategy.
+	// [Router.Report] says what they would have done.
+	Rehearse bool
 }
 
 // Strategy is the basic way to choose a partition.
@@ -75,7 +79,7 @@ const (
 // MovesKeys reports whether a keyed record may leave its home, which would
 // break a compacted topic.
 func (c Config) MovesKeys() bool {
-	return c.Strategy != ByKey || c.Spread != SpreadNone
+	return !c.Rehearse && (c.Strategy != ByKey || c.Spread != SpreadNone)
 }
 
 // Validate reports every problem that does not depend on the partition count.
@@ -99,6 +103,8 @@ func (c Config) Validate() error {
 		"Func pins every key, so it cannot be combined with spread %v", c.Spread)
 	refuse(c.Spread == SpreadReleased && c.Released == nil,
 		"spread %v needs Released to say which keys are", c.Spread)
+	refuse(c.Rehearse && c.Strategy == ByKey && c.Spread == SpreadNone,
+		"there is nothing to rehearse, since spread %v moves no key", c.Spread)
 	refuse(c.NullPartition != 0 && c.NullKeys != NullFixed,
 		"NullPartition is %d, but the null-key policy is %v, not %v", c.NullPartition, c.NullKeys, NullFixed)
 	return errors.Join(problems...)

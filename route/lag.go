@@ -30,9 +30,28 @@ type lagFollower struct {
 	partitions []partitionLag // nil while there are no figures
 	samples    float64
 	arrivals   float64 // records a sample, from all producers
+	pace       samplePace
+}
 
+// samplePace keeps runs so short that each partition has several between samples.
+type samplePace struct {
 	records  int64 // the router's, at the last sample
 	runLimit int   // 0 for none
+}
+
+func (p *samplePace) sample(r *Router, first bool) {
+	if !first {
+		p.runLimit = int(max((r.records-p.records)/int64(r.partitions)/8, 1))
+		r.spreader.runLimit = p.limitRun(r.spreader.runLimit)
+	}
+	p.records = r.records
+}
+
+func (p *samplePace) limitRun(records int) int {
+	if p.runLimit == 0 {
+		return records
+	}
+	return min(records, p.runLimit)
 }
 
 type partitionLag struct {
@@ -49,6 +68,9 @@ type partitionLag struct {
 // A negative entry means that the figure is unknown; that partition then keeps
 // the share that it has.
 func (r *Router) SetLag(lag, committed []int64) {
+	if r.rehearsal != nil {
+		r.rehearsal.SetLag(lag, committed)
+	}
 	loads := r.spreader.loads
 	if len(lag) != len(loads) || len(committed) != len(loads) {
 		r.lag = lagFollower{}
@@ -59,24 +81,12 @@ func (r *Router) SetLag(lag, committed []int64) {
 		return
 	}
 	f := &r.lag
-	if f.partitions != nil {
-		// Runs so short that each partition has several between samples.
-		f.runLimit = int(max((r.records-f.records)/int64(len(loads))/8, 1))
-		r.spreader.runLimit = f.limitRun(r.spreader.runLimit)
-	}
-	f.records = r.records
+	f.pace.sample(r, f.partitions == nil)
 	f.observe(lag, committed)
 	if f.steer(loads) {
 		// Lag already tells what past records did; they must not count twice.
 		r.spreader.fade(float64(4 * r.spreader.runLimit))
 	}
-}
-
-func (f *lagFollower) limitRun(records int) int {
-	if f.runLimit == 0 {
-		return records
-	}
-	return min(records, f.runLimit)
 }
 
 func (f *lagFollower) observe(lag, committed []int64) {

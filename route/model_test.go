@@ -91,10 +91,16 @@ func (m *model) setLag(t *rapid.T) {
 	m.router.SetLag(figures.Draw(t, "lag"), figures.Draw(t, "committed"))
 }
 
+func (m *model) setZone(t *rapid.T) {
+	local := rapid.SliceOfN(rapid.Bool(), len(m.up)-1, len(m.up)).Draw(t, "local")
+	m.router.SetZone(local, rapid.SliceOfN(rapid.Int64Min(-2), len(m.up), len(m.up)).Draw(t, "ends"))
+}
+
 func TestAnyHistoryKeepsTheRules(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		config := rapid.SampledFrom([]route.Config{
 			{}, {Spread: route.SpreadHot}, {Spread: route.SpreadAll}, {Strategy: route.RoundRobin}, {Strategy: route.Random},
+			{Spread: route.SpreadHot, Rehearse: true},
 		}).Draw(t, "config")
 		router, err := route.New(config, 3, seeded(rapid.Uint64().Draw(t, "seed")))
 		if err != nil {
@@ -103,7 +109,7 @@ func TestAnyHistoryKeepsTheRules(t *testing.T) {
 		m := &model{router, config, []bool{true, true, true}, map[string]int32{}}
 		t.Repeat(map[string]func(*rapid.T){
 			"route": m.route, "setWeight": m.setWeight, "resize": m.resize,
-			"elsewhere": m.elsewhere, "standIn": m.standIn, "setLag": m.setLag,
+			"elsewhere": m.elsewhere, "standIn": m.standIn, "setLag": m.setLag, "setZone": m.setZone,
 		})
 	})
 }

@@ -3,7 +3,7 @@
 // A key's home is the partition that it hashes to. A pinned key always goes
 // there. A free record, one that has no key or whose key may leave home, goes
 // to the least loaded partition, and so fills the valleys that pinned keys
-// leave.
+// leave. Load is judged in records and in bytes together.
 //
 // The package does no I/O and reads no clock: time is measured in records.
 package route
@@ -64,14 +64,18 @@ type Router struct {
 	config     Config
 	partitions int32
 
-	records    int64 // placed so far
-	nextReview int64 // in records
-	lastReview int64
+	records    int64   // placed so far
+	nextReview int64   // in records
+	reviewed   traffic // as of the last review
+	moved      int64   // keyed records that were free
 
 	spreader spreader
 	hot      *hotKeys // nil unless Spread is SpreadHot
 	lag      lagFollower
+	zone     zone
 	standIns map[int32]*standIns // by home
+
+	rehearsal *Router // nil unless Rehearse is set; it is told all that this one is
 }
 
 // New returns a router for a topic. Producers of one topic should seed rng
@@ -85,16 +89,29 @@ func New(config Config, partitions int32, rng *rand.Rand) (*Router, error) {
 		rng = rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
 	}
 	config.Fixed = maps.Clone(config.Fixed)
+	if !config.Rehearse {
+		return newRouter(config, partitions, rng), nil
+	}
+	config.Rehearse = false
+	rehearsal := newRouter(config, partitions, rng)
+	config.Strategy, config.Spread = ByKey, SpreadNone
+	r := newRouter(config, partitions, rng)
+	r.rehearsal = rehearsal
+	return r, nil
+}
+
+func newRouter(config Config, partitions int32, rng *rand.Rand) *Router {
 	r := &Router{
 		config:   config,
 		spreader: spreader{rng: rng, strategy: config.Strategy, runLimit: 1},
 		standIns: map[int32]*standIns{},
 	}
 	r.Resize(partitions)
-	return r, nil
+	return r
 }
 
-// Route places a record of size bytes and counts it. A nil key means no key.
+// Route places a record and counts it. Its size is the bytes of its key and
+// value. A nil key means no key.
 func (r *Router) Route(key []byte, size int) (Placement, error) {
 	return r.route(key, size, nowhere)
 }
@@ -107,25 +124,31 @@ func (r *Router) RouteFrom(home int32, key []byte, size int) (Placement, error) 
 		return Placement{}, noSuchPartition(home, r.partitions)
 	}
 	if key == nil && r.config.NullKeys == NullSpread && !r.config.MovesKeys() {
-		r.pin(home)
+		if r.rehearsal != nil {
+			_, _ = r.rehearsal.route(nil, size, home) // it cannot fail under NullSpread
+		}
+		r.pin(home, size)
 		return Placement{Partition: home}, nil
 	}
 	return r.route(key, size, home)
 }
 
 func (r *Router) route(key []byte, size int, home int32) (Placement, error) {
+	if r.rehearsal != nil {
+		_, _ = r.rehearsal.route(key, size, home) // it fails only where this one does
+	}
 	c := &r.config
 	if key == nil {
 		return r.routeKeyless(size)
 	}
 	if len(c.Fixed) > 0 {
 		if partition, ok := c.Fixed[string(key)]; ok {
-			return r.routeFixed(partition)
+			return r.routeFixed(partition, size)
 		}
 	}
 	switch {
 	case c.Func != nil && home == nowhere:
-		return r.routeByFunc(key)
+		return r.routeByFunc(key, size)
 	case c.Strategy != ByKey:
 		return r.free(Rotated, size), nil
 	case c.Spread == SpreadAll:
@@ -137,10 +160,10 @@ func (r *Router) route(key []byte, size int, home int32) (Placement, error) {
 	if home == nowhere {
 		home = int32(sum % uint32(r.partitions))
 	}
-	if r.hot != nil && r.hot.moves(key, sum, home) {
+	if r.hot != nil && r.hot.moves(key, sum, home, size) {
 		return r.free(Hot, size), nil
 	}
-	r.pin(home)
+	r.pin(home, size)
 	return Placement{Partition: home}, nil
 }
 
@@ -149,36 +172,36 @@ func (r *Router) routeKeyless(size int) (Placement, error) {
 	case NullRefuse:
 		return Placement{}, ErrNullKey
 	case NullFixed:
-		return r.routeFixed(r.config.NullPartition)
+		return r.routeFixed(r.config.NullPartition, size)
 	default:
 		return r.free(NotMoved, size), nil
 	}
 }
 
-func (r *Router) routeFixed(partition int32) (Placement, error) {
+func (r *Router) routeFixed(partition int32, size int) (Placement, error) {
 	partition, err := resolve(partition, r.partitions)
 	if err != nil {
 		return Placement{}, fmt.Errorf("fixed placement: %w", err)
 	}
-	r.pin(partition)
+	r.pin(partition, size)
 	return Placement{Partition: partition}, nil
 }
 
-func (r *Router) routeByFunc(key []byte) (Placement, error) {
+func (r *Router) routeByFunc(key []byte, size int) (Placement, error) {
 	partition := r.config.Func(key, r.partitions)
 	if !r.has(partition) {
 		return Placement{}, fmt.Errorf("routing function: %w", noSuchPartition(partition, r.partitions))
 	}
-	r.pin(partition)
+	r.pin(partition, size)
 	return Placement{Partition: partition}, nil
 }
 
 func (r *Router) has(partition int32) bool { return partition >= 0 && partition < r.partitions }
 
-func (r *Router) pin(partition int32) {
+func (r *Router) pin(partition int32, size int) {
 	load := &r.spreader.loads[partition]
-	load.pinned++
-	load.level += load.pinnedCost
+	load.pinned.add(size)
+	load.raise(load.pinnedCost, size)
 	r.records++
 	if r.records >= r.nextReview {
 		r.review()
@@ -187,6 +210,7 @@ func (r *Router) pin(partition int32) {
 
 func (r *Router) free(reason Reason, size int) Placement {
 	partition := r.spreader.place(size, nowhere)
+	r.moved += int64(oneIf(reason != NotMoved))
 	r.records++
 	if r.records >= r.nextReview {
 		r.review()
@@ -196,22 +220,37 @@ func (r *Router) free(reason Reason, size int) Placement {
 
 // review does all the work whose cost grows with the partition count.
 func (r *Router) review() {
-	n := int64(r.partitions)
+	n, s, total := int64(r.partitions), &r.spreader, r.total()
+	latest := total.minus(r.reviewed)
+	s.learnSizes(latest)
 	if r.hot != nil {
-		r.hot.review(r.spreader.loads, float64(r.records-r.lastReview)/float64(n))
+		r.hot.review(s, latest, total)
 	}
-	r.spreader.fade(memory)
-	r.spreader.runLimit = r.lag.limitRun(runFor(r.records / n))
-	r.lastReview = r.records
+	s.fade(memory)
+	s.runLimit = r.zone.pace.limitRun(r.lag.pace.limitRun(runFor(r.records / n)))
+	r.reviewed = total
 	r.nextReview = r.records + n*min(max(r.records/n/8, shortestReview), longestReview)
 }
 
-// Count notes a record that the caller placed itself, so that spreading makes
-// up for it. Load is judged in records, whatever their size. A partition that
-// the topic lacks is ignored.
-func (r *Router) Count(partition int32) {
+func (r *Router) total() (total traffic) {
+	for p := range r.spreader.loads {
+		l := &r.spreader.loads[p]
+		total = total.plus(l.pinned).plus(l.free)
+	}
+	return total
+}
+
+// Count is [Router.CountSized] for a record of the mean size.
+func (r *Router) Count(partition int32) { r.CountSized(partition, int(r.spreader.meanSize)) }
+
+// CountSized notes a record that the caller placed itself, so that spreading
+// makes up for it. A partition that the topic lacks is ignored.
+func (r *Router) CountSized(partition int32, size int) {
+	if r.rehearsal != nil {
+		r.rehearsal.CountSized(partition, size)
+	}
 	if r.has(partition) {
-		r.pin(partition)
+		r.pin(partition, size)
 	}
 }
 
@@ -222,13 +261,17 @@ func (r *Router) Resize(partitions int32) {
 	if partitions < 1 || partitions == r.partitions {
 		return
 	}
+	if r.rehearsal != nil {
+		r.rehearsal.Resize(partitions)
+	}
 	r.partitions = partitions
 	r.spreader.resize(partitions)
 	r.SetLag(nil, nil)
+	r.SetZone(nil, nil)
 	if r.config.Spread == SpreadHot {
 		r.hot = newHotKeys(r.spreader.loads, r.spreader.rng)
 	}
-	r.lastReview = r.records
+	r.reviewed = r.total()
 	r.nextReview = r.records + int64(partitions)*shortestReview
 }
 
@@ -237,13 +280,14 @@ func (r *Router) Resize(partitions int32) {
 // comes back is not owed what it missed. If none is available, free records go
 // to all. Pinned keys ignore weights.
 func (r *Router) SetWeight(partition int32, w float64) {
+	if r.rehearsal != nil {
+		r.rehearsal.SetWeight(partition, w)
+	}
 	if r.has(partition) {
 		r.spreader.setWeight(partition, w)
+		r.zone.weighed(&r.spreader, partition)
 	}
 }
-
-// endRun lets the next free record choose its partition afresh.
-func (r *Router) endRun() { r.spreader.run.records = 0 }
 
 // Elsewhere finds another available partition for a free record that was
 // counted on from, and moves its count there. It reports false if there is none.
@@ -253,11 +297,11 @@ func (r *Router) Elsewhere(from int32, size int) (int32, bool) {
 		return from, false
 	}
 	if r.has(from) {
-		s.loads[from].level -= s.loads[from].freeCost
+		l := &s.loads[from]
+		l.raise(-l.freeCost, size)
+		l.free = l.free.minus(traffic{1, int64(size)})
 	}
-	if s.run.partition == from {
-		r.endRun()
-	}
+	s.endRuns(from)
 	return s.place(size, from), true
 }
 

@@ -10,17 +10,19 @@ import (
 // 50, 20 and 0 records, the next 80 free ones go 0, 30 and 50. Round-robin
 // would leave 77, 47 and 26.
 //
-// Weights and lag act through what a record costs: at weight 0.5 a free record
-// raises the level by 2, so the partition fills with half as many.
+// Bytes have a level too, which sizes.go brings into the choice.
+//
+// Weights, zones and lag act through what a record costs: at weight 0.5 a free
+// record raises the level by 2, so the partition fills with half as many.
 const (
 	// A run is the stretch of free records that go to one partition, to share
 	// a batch. It ends at whichever of these limits comes first.
 	maxRunRecords = 512
 	maxRunBytes   = 64 << 10
 
-	// memory is the most that a partition is remembered to be ahead, in
-	// records, and so the most that another can be owed. Decaying every level
-	// instead would also forgive small leads, which then add up to a bias.
+	// memory is the most that a partition is remembered to be ahead or behind,
+	// in records. Decaying every level instead would also forgive small leads,
+	// which then add up to a bias.
 	memory = 4096
 
 	// minWeight bounds the search for a partition that takes its turn.
@@ -33,13 +35,26 @@ const (
 // mean partition has had so many records.
 func runFor(mean int64) int { return int(min(max(mean/128, 1), maxRunRecords)) }
 
+// traffic is some records and their bytes.
+type traffic struct{ records, bytes int64 }
+
+func (t *traffic) add(size int) {
+	t.records++
+	t.bytes += int64(size)
+}
+
+func (t traffic) plus(u traffic) traffic  { return traffic{t.records + u.records, t.bytes + u.bytes} }
+func (t traffic) minus(u traffic) traffic { return traffic{t.records - u.records, t.bytes - u.bytes} }
+
 // load is what is known of one partition.
 type load struct {
-	level      float64
-	pinnedCost float64 // 1 / share
-	freeCost   float64 // 1 / (share * weight)
-	pinned     int64   // records, ever
+	level        float64
+	byteLevel    float64
+	pinnedCost   float64 // 1 / share
+	freeCost     float64 // 1 / (share * weight * pull)
+	pinned, free traffic // ever
 
+	pull   float64 // on free records, relative to the others; set by the zone
 	share  float64 // of all records, relative to the others; set by lag
 	weight float64 // of free records; set by health
 	credit float64 // towards its next round-robin turn
@@ -60,12 +75,17 @@ func (l *load) eagerness() float64 {
 
 func (l *load) price() {
 	l.pinnedCost = 1 / l.share
-	l.freeCost = l.pinnedCost / l.eagerness()
+	l.freeCost = l.pinnedCost / (l.eagerness() * l.pull)
+}
+
+func (l *load) raise(cost float64, size int) {
+	l.level += cost
+	l.byteLevel += cost * float64(size)
 }
 
 // spreader places free records.
 type spreader struct {
-	run      run
+	sizes
 	loads    []load // by partition
 	strategy Strategy
 	runLimit int
@@ -73,13 +93,12 @@ type spreader struct {
 
 	available int // partitions with a weight above 0
 
-	// stale means that open and lowest must be rebuilt before use, which is
+	// stale means that open must be rebuilt before use, which is
 	// put off so that a thousand changes of weight cost one rebuild.
-	stale  bool
-	open   []int32 // the available partitions, or all if there are none
-	lowest levelHeap
-	turn   int32   // the partition that round-robin comes to next
-	after  []int32 // by partition: the next open one
+	stale bool
+	open  []int32 // the available partitions, or all if there are none
+	turn  int32   // the partition that round-robin comes to next
+	after []int32 // by partition: the next open one
 }
 
 // run is what is left of the current run.
@@ -91,28 +110,43 @@ type run struct {
 // place counts a free record on the partition that it returns. Unless avoid is
 // nowhere, another partition must be available.
 func (s *spreader) place(size int, avoid int32) int32 {
-	if s.run.records <= 0 || s.run.bytes <= 0 {
-		s.startRun(avoid)
+	c := s.classOf(size)
+	if c.run.records <= 0 || c.run.bytes <= 0 {
+		c.run = s.startRun(c, avoid)
 	}
-	s.run.records--
-	s.run.bytes -= size
-	l := &s.loads[s.run.partition]
-	l.level += l.freeCost
-	return s.run.partition
+	c.run.records--
+	c.run.bytes -= size
+	c.recent.add(size)
+	l := &s.loads[c.run.partition]
+	l.free.add(size)
+	l.raise(l.freeCost, size)
+	return c.run.partition
 }
 
-func (s *spreader) startRun(avoid int32) {
+func (s *spreader) startRun(c *class, avoid int32) run {
 	s.refresh()
 	switch s.strategy {
 	case RoundRobin:
-		s.run = run{partition: s.nextInTurn(avoid), records: 1}
+		return run{partition: s.nextInTurn(avoid), records: 1}
 	case Random:
-		s.run = run{partition: s.draw(avoid), records: 1}
-	default:
-		p := s.lowest.find(s.loads, avoid)
-		// Jitter keeps producers that started together from moving together.
-		scale := (1 - s.rng.Float64()/2) * min(1/s.loads[p].freeCost, 1)
-		s.run = run{p, int(math.Ceil(scale * float64(s.runLimit))), int(scale * maxRunBytes)}
+		return run{partition: s.draw(avoid), records: 1}
+	}
+	if len(c.lowest.entries) == 0 {
+		c.lowest.reset(s.loads, s.open)
+	}
+	p := c.lowest.find(s.loads, avoid)
+	// Jitter keeps producers that started together from moving together.
+	scale := (1 - s.rng.Float64()/2) * min(1/s.loads[p].freeCost, 1)
+	bytes := min(maxRunBytes, 2*float64(s.runLimit)*max(s.meanSize, 1))
+	return run{p, int(math.Ceil(scale * float64(s.runLimit))), int(scale * bytes)}
+}
+
+// endRuns ends the runs on partition p, and on any that is unavailable.
+func (s *spreader) endRuns(p int32) {
+	for i := range s.classes {
+		if c := &s.classes[i]; c.run.partition == p || !s.isOpen(c.run.partition) {
+			c.run = run{}
+		}
 	}
 }
 
@@ -171,15 +205,13 @@ func (s *spreader) setWeight(p int32, w float64) {
 	}
 	l.weight = w
 	l.price()
-	if s.run.partition == p || !s.isOpen(s.run.partition) {
-		s.run = run{}
-	}
+	s.endRuns(p)
 }
 
 func (s *spreader) resize(partitions int32) {
 	loads := make([]load, partitions)
 	for p := copy(loads, s.loads); p < len(loads); p++ {
-		loads[p] = load{share: 1, weight: 1, rejoining: true}
+		loads[p] = load{share: 1, weight: 1, pull: 1, rejoining: true}
 		loads[p].price()
 	}
 	s.loads, s.after = loads, make([]int32, partitions)
@@ -189,7 +221,8 @@ func (s *spreader) resize(partitions int32) {
 			s.available++
 		}
 	}
-	s.run, s.turn, s.stale = run{}, s.rng.Int32N(partitions), true
+	s.endAllRuns()
+	s.turn, s.stale = s.rng.Int32N(partitions), true
 	s.refresh()
 }
 
@@ -218,36 +251,44 @@ func (s *spreader) rebuild() {
 		s.turn = s.after[s.turn]
 	}
 	s.rejoin()
-	s.lowest.reset(s.loads, s.open)
+	s.dropHeaps()
 }
 
 // rejoin lifts the partitions that have come back to the level now being
 // filled, so that they are owed nothing. The random fraction breaks ties
 // differently in each producer.
 func (s *spreader) rejoin() {
-	var total, settled float64
+	var total, bytes, settled float64
 	for _, p := range s.open {
 		if l := &s.loads[p]; !l.rejoining {
 			total += l.level
+			bytes += l.byteLevel
 			settled++
 		}
 	}
 	for _, p := range s.open {
 		if l := &s.loads[p]; l.rejoining {
 			l.level, l.rejoining = total/max(settled, 1)+s.rng.Float64(), false
+			l.byteLevel = bytes / max(settled, 1)
 		}
 	}
 }
 
-// fade measures levels from the lowest, and forgets any lead beyond limit.
+// fade measures levels from the one being filled, and forgets any gap beyond
+// limit. That may not be the lowest, if a partition has no room for more bytes.
 func (s *spreader) fade(limit float64) {
 	s.refresh()
-	floor := math.Inf(1)
+	filling, perByte := &s.loads[s.open[0]], s.perByte(s.fillSize)
 	for _, p := range s.open {
-		floor = min(floor, s.loads[p].level)
+		if l := &s.loads[p]; l.levelFor(perByte) < filling.levelFor(perByte) {
+			filling = l
+		}
 	}
+	line := filling.level
 	for _, p := range s.open {
-		s.loads[p].level = min(s.loads[p].level-floor, limit)
+		l := &s.loads[p]
+		l.level = min(max(l.level-line, -limit), limit)
 	}
-	s.lowest.reset(s.loads, s.open)
+	s.drainBytes(limit)
+	s.dropHeaps()
 }

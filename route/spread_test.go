@@ -15,7 +15,7 @@ func TestFreeRecordsFillValleys(t *testing.T) {
 	r := newRouter(t, route.Config{}, 3)
 	for partition, records := range []int{50, 20, 0} {
 		for range records {
-			r.Count(int32(partition))
+			r.CountSized(int32(partition), recordSize)
 		}
 	}
 	if got := send(t, r, 3, 80, keyless).loads; !slices.Equal(got, []int64{0, 30, 50}) {
@@ -44,7 +44,7 @@ func TestReleasingOneKeyEvensTheTopic(t *testing.T) {
 	}
 	free = true
 	// The old home is 300,000 records ahead, of which little is held against it.
-	send(t, r, 12, 100_000, traffic)
+	send(t, r, 12, 500_000, traffic)
 	after := send(t, r, 12, 500_000, traffic)
 	after.requireEven(t, 1.015)
 	if low := slices.Min(after.loads); low < 40_000 || len(after.moved) != 1 {

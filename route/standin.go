@@ -11,7 +11,7 @@ type standIns [256]int32
 // StandIn returns an available partition, other than home, for a pinned key.
 // The key keeps it for as long as it stays available, and different keys get
 // different ones. It reports false if there is none. It counts nothing: pass
-// the result to [Router.Count] for spreading to make up for the record.
+// the result to [Router.CountSized] for spreading to make up for the record.
 func (r *Router) StandIn(key []byte, home int32) (int32, bool) {
 	s := &r.spreader
 	if !r.has(home) || !s.hasOtherThan(home) {

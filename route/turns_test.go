@@ -15,10 +15,10 @@ func TestRoundRobinSkipsNoPartition(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			r.records, r.lastReview, r.nextReview = start, start, start+1
+			r.records, r.nextReview = start, start+1
 			previous, _ := r.Route([]byte("k"), 1)
 			for i := range 10_000 {
-				r.endRun()
+				r.spreader.endRuns(previous.Partition)
 				next, _ := r.Route([]byte("k"), 1)
 				if next.Partition != (previous.Partition+1)%n {
 					t.Fatalf("%d partitions, record %d after %d: %d follows %d", n, i, start, next.Partition, previous.Partition)
