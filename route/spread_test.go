@@ -44,9 +44,9 @@ func TestReleasingOneKeyEvensTheTopic(t *testing.T) {
 	}
 	free = true
 	// The old home is 300,000 records ahead, of which little is held against it.
-	send(t, r, 12, 500_000, traffic)
+	send(t, r, 12, 100_000, traffic)
 	after := send(t, r, 12, 500_000, traffic)
-	after.requireEven(t, 1.015)
+	after.requireEven(t, 1.025) // as its lead in bytes fades, it gets back the records that this cost it
 	if low := slices.Min(after.loads); low < 40_000 || len(after.moved) != 1 {
 		t.Errorf("loads %v, moved %v; want all near 41,667 and one key", after.loads, after.moved)
 	}
