@@ -226,6 +226,7 @@ func (r *Router) review() {
 	if r.hot != nil {
 		r.hot.review(s, latest, total)
 	}
+	r.zone.review(s, r.records)
 	s.fade(memory)
 	s.runLimit = r.zone.pace.limitRun(r.lag.pace.limitRun(runFor(r.records / n)))
 	r.reviewed = total

@@ -31,7 +31,8 @@ type zone struct {
 	// Running means of records a partition a sample.
 	arrivals, own, ownFree float64
 
-	stay float64 // from 0, for no preference, to 1
+	stay  float64 // from 0, for no preference, to 1
+	until int64   // the router's records at which that lapses, unless a sample comes first
 }
 
 type zonePartition struct {
@@ -64,6 +65,7 @@ func (r *Router) SetZone(local []bool, ends []int64) {
 		z.partitions = slices.Repeat([]zonePartition{{end: unknown}}, len(local))
 	}
 	z.observe(s, local, ends)
+	z.until = r.records + int64(float64(len(local))*max(z.arrivals, leastLead/2))
 	for p := range z.partitions {
 		zp, l := &z.partitions[p], &s.loads[p]
 		zp.local, zp.end, zp.pinned, zp.free = local[p], ends[p], l.pinned.records, l.free.records
@@ -111,6 +113,15 @@ func (z *zone) observe(s *spreader, local []bool, ends []int64) {
 	// producer that is alone need not find out by overloading its zone.
 	if room := max(z.arrivals-z.own, 0) + (ZoneImbalance-1)*z.arrivals; room < z.stay*gain*z.ownFree {
 		z.stay = room / (gain * z.ownFree)
+	}
+}
+
+// review ends the preference during a burst that is more than the whole topic
+// usually gets in a sample, since the figures would tell of it too late.
+func (z *zone) review(s *spreader, records int64) {
+	if z.stay > 0 && records > z.until {
+		z.stay = 0
+		z.setPulls(s)
 	}
 }
 

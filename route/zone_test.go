@@ -86,6 +86,13 @@ func TestProducerThatIsAloneNeverOverloadsItsZone(t *testing.T) {
 	o.requireEven(t, route.ZoneImbalance+0.01)
 }
 
+func TestBurstAfterSilenceDoesNotOverloadTheZone(t *testing.T) {
+	z := newZoned(t, route.Config{}, 0)
+	z.run(5, 0)
+	o, _ := z.run(1, 500_000)
+	o.requireEven(t, route.ZoneImbalance)
+}
+
 func TestHotKeysStayInTheirZoneAndStillFillValleys(t *testing.T) {
 	z := newZoned(t, spreadHot, 0, 1, 2)
 	z.next = mix(z.rng, 0.5, always("hot"), mix(z.rng, 0.1, uniform(z.rng, numberedKeys("warm", 12)), distinct()))
