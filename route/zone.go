@@ -107,13 +107,13 @@ func (z *zone) observe(s *spreader, local []bool, ends []int64) {
 			lead = max(lead, zp.lead)
 		}
 	}
-	z.stay = max(1-lead/full, 0)
-
 	// The others can make room only by keeping their own records away. So a
 	// producer that is alone need not find out by overloading its zone.
-	if room := max(z.arrivals-z.own, 0) + (ZoneImbalance-1)*z.arrivals; room < z.stay*gain*z.ownFree {
-		z.stay = room / (gain * z.ownFree)
+	most := 1.0
+	if room := max(z.arrivals-z.own, 0) + (ZoneImbalance-1)*z.arrivals; room < gain*z.ownFree {
+		most = room / (gain * z.ownFree)
 	}
+	z.stay = max(most-lead/full, 0)
 }
 
 // review ends the preference during a burst that is more than the whole topic
