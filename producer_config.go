@@ -35,6 +35,18 @@ type ProducerConfig struct {
 	// request a second to each leader and to the group's coordinator.
 	FollowLag string
 
+	// Rack is Kafka's client.rack. With PreferRack, records that are free to move
+	// go to leaders that have it as their broker.rack, for as long as that gives
+	// no partition more than [route.ZoneImbalance] times the topic's mean. That
+	// costs each topic one request a second to each leader.
+	Rack       string
+	PreferRack bool
+
+	// UseSlowBrokers gives a broker that is slower than the others its full share
+	// of the records that are free to move. By default they avoid it, which
+	// lowers their latency and makes the topic less even.
+	UseSlowBrokers bool
+
 	// OnStall says what becomes of pinned records whose partition has stalled.
 	// The default is [StallSpool] if SpoolDir is set, else [StallReject].
 	// TopicOnStall replaces it for the topics that it names.
@@ -209,6 +221,9 @@ func (c ProducerConfig) validate() error {
 	check(c.MetadataInterval >= producer.RefreshGap, "MetadataInterval is %v: the least is %v", c.MetadataInterval, producer.RefreshGap)
 	check(c.FollowLag == "" || c.Routing.Strategy == route.ByKey || len(c.TopicRouting) > 0,
 		"FollowLag steers spreading, which strategy %v does not use", c.Routing.Strategy)
+	check(!c.PreferRack || c.Rack != "", "PreferRack needs Rack (client.rack) to say which rack this producer is in")
+	check(!c.PreferRack || c.Routing.Strategy == route.ByKey || len(c.TopicRouting) > 0,
+		"PreferRack steers spreading, which strategy %v does not use", c.Routing.Strategy)
 	err := c.Routing.Validate()
 	check(err == nil, "Routing: %w", err)
 	for _, name := range slices.Sorted(maps.Keys(c.TopicRouting)) {
@@ -225,9 +240,12 @@ func (c ProducerConfig) forEngine() (producer.Config, error) {
 	for name, policy := range c.TopicOnStall {
 		policies[name] = producer.StallPolicy(policy)
 	}
+	if !c.PreferRack {
+		c.Rack = ""
+	}
 	return producer.Config{
 		Brokers: c.Brokers, Connection: cluster.Connection(c.Connection),
-		Routing: c.Routing, TopicRouting: c.TopicRouting, FollowLag: c.FollowLag,
+		Routing: c.Routing, TopicRouting: c.TopicRouting, FollowLag: c.FollowLag, Rack: c.Rack, UseSlowBrokers: c.UseSlowBrokers,
 		OnStall: producer.StallPolicy(c.OnStall), TopicOnStall: policies, SpoolDir: c.SpoolDir, SpoolBytes: c.SpoolBytes,
 		OnFailure: engineCallback(c.OnFailure), OnSuccess: engineCallback(c.OnSuccess),
 		Acks:       [...]int16{AcksAll: producer.AcksAll, AcksLeader: producer.AcksLeader, AcksNone: producer.AcksNone}[c.Acks],

@@ -1,5 +1,7 @@
 package evenkeel
 
+import "github.com/evenkeel/evenkeel/route"
+
 // Stats is a snapshot of a producer. Counts are of records, since it started:
 //
 //	Accepted + Recovered = Acknowledged + Spooled + NotWritten + Unknown + Pending
@@ -63,3 +65,9 @@ func (p *Producer) Stats() Stats {
 		Partitions: partitions,
 	}
 }
+
+// Spreading says for each topic which keys are hot now and why, and how evenly
+// this producer has sent. Under [route.Config.Rehearse] it says what spreading
+// would have done. A topic that is idle for 5 minutes is left out, and starts
+// afresh. It may be called after Close.
+func (p *Producer) Spreading() map[string]route.Report { return p.engine.Spreading() }

@@ -46,6 +46,11 @@ var producerSettings = []setting[evenkeel.ProducerConfig]{
 	{"metadata.max.age.ms topic.metadata.refresh.interval.ms", func(c *evenkeel.ProducerConfig, v string) error {
 		return milliseconds(&c.MetadataInterval, v, 100*time.Millisecond)
 	}},
+	{"client.rack", func(c *evenkeel.ProducerConfig, v string) error { c.Rack = v; return nil }},
+	{"partitioner.rack.aware", func(c *evenkeel.ProducerConfig, v string) error { return boolean(&c.PreferRack, v) }},
+	{"partitioner.adaptive.partitioning.enable", func(c *evenkeel.ProducerConfig, v string) error {
+		return oneOf(&c.UseSlowBrokers, v, map[string]bool{"true": false, "false": true})
+	}},
 	{"enable.idempotence", checkIdempotence}, // after acks
 	{"partitioner.ignore.keys", func(_ *evenkeel.ProducerConfig, v string) error {
 		return oneOf(new(bool), v, map[string]bool{"false": false})

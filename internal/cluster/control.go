@@ -42,7 +42,8 @@ type Control struct {
 
 	mu        sync.Mutex
 	clusterID string
-	brokers   []string // addresses from the latest metadata
+	brokers   []string         // addresses from the latest metadata
+	racks     map[int32]string // by broker id
 	peers     map[string]*peer
 	turn      int // in brokers: the one to ask first
 	latency   time.Duration

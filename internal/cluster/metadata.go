@@ -100,8 +100,9 @@ func (c *Control) learn(response *kmsg.MetadataResponse) error {
 		return fmt.Errorf("%w %q, not %q", ErrOtherCluster, id, c.clusterID)
 	}
 	c.clusterID = id
-	c.brokers = c.brokers[:0]
+	c.brokers, c.racks = c.brokers[:0], map[int32]string{}
 	for _, b := range response.Brokers {
+		c.racks[b.NodeID] = text(b.Rack)
 		c.brokers = append(c.brokers, Address(b.Host, b.Port))
 	}
 	slices.Sort(c.brokers)
@@ -114,6 +115,13 @@ func (c *Control) learn(response *kmsg.MetadataResponse) error {
 		}
 	}
 	return nil
+}
+
+// Rack returns a broker's broker.rack as of the latest metadata, or "" if it has none.
+func (c *Control) Rack(broker int32) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.racks[broker]
 }
 
 // Settings are the topic configs that bear on producing.

@@ -51,6 +51,9 @@ type Config struct {
 	TopicRouting map[string]route.Config
 	FollowLag    string
 
+	Rack           string // empty unless it is preferred
+	UseSlowBrokers bool
+
 	OnStall      StallPolicy
 	TopicOnStall map[string]StallPolicy // zero stands for OnStall
 	SpoolDir     string

@@ -25,7 +25,7 @@
 //
 //	core      the config, the lock, and the goroutines' signals  core.go
 //	intake    accepts records, or refuses them                   intake.go, group.go, relay.go
-//	catalog   finds, follows, remembers and forgets topics       topic.go, metadata.go, known.go, forget.go, lag.go
+//	catalog   finds, follows, remembers and forgets topics       topic.go, metadata.go, known.go, forget.go, offsets.go
 //	laneSet   room for records, verdicts, moves between lanes    lanes.go, room.go, turn.go, verdict.go, move.go
 //	linkSet   connections, requests, replies and retries         link*.go, request.go, amend.go, vouch.go
 //	idQueue   producer ids for the lanes that need one           ids.go
@@ -65,7 +65,7 @@
 //   - Up to 32 fetchers of producer ids, while lanes wait for one.
 //   - A short one to verify each new connection, and one to close it.
 //   - One for each lane whose leader is being asked whether it still knows us.
-//   - With FollowLag, one for the producer and one for each topic.
+//   - With FollowLag or Rack, one for the producer and one for each topic.
 //   - The reporter, which ends after the last callback. Close waits for it.
 //   - One that shuts the producer down after a fault that no retry can cure.
 //

@@ -155,7 +155,7 @@ func (t *topic) place(r *Record) (l *lane, err error) {
 		}
 	}
 	if r.Fixed {
-		t.router.Count(r.Home)
+		t.router.CountSized(r.Home, routedSize(&r.Record))
 		if r.Mobility = batch.Fixed; !r.keepsMark {
 			r.Moved = nil
 		}
@@ -170,7 +170,9 @@ func (t *topic) place(r *Record) (l *lane, err error) {
 			return nil, err
 		}
 		l, r.Mobility = t.lanes[placement.Partition], batch.Pinned
-		r.Mark(t.name, movedValues[placement.Reason])
+		if t.moves || !r.keepsMark {
+			r.Mark(t.marker, movedValues[placement.Reason])
+		}
 		if placement.Free {
 			r.Mobility = batch.Free
 		} else if l.diverted {

@@ -44,6 +44,7 @@ type broker struct {
 	memory  health.Group
 
 	pace         health.Pace
+	speed        health.Speed
 	excusedUntil time.Time     // by a quota
 	takes        time.Duration // see health.Peers
 	patience     time.Duration

@@ -18,8 +18,8 @@ func (t *topic) otherLane(from *lane, r *batch.Record) *lane {
 			return t.lanes[partition]
 		}
 	} else if partition, ok := t.router.StandIn(r.Key, from.partition); ok {
-		t.router.Count(partition)
-		r.Mark(t.name, movedValues[route.Stalled])
+		t.router.CountSized(partition, routedSize(r))
+		r.Mark(t.marker, movedValues[route.Stalled])
 		return t.lanes[partition]
 	}
 	return nil

@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -14,7 +15,7 @@ import (
 )
 
 const (
-	// lagInterval is the pace that route.Router.SetLag is tuned to.
+	// lagInterval is the pace that route.Router.SetLag and SetZone are tuned to.
 	lagInterval = time.Second
 	// lagStale is how long the last figures steer when no new ones come.
 	lagStale = 5 * time.Second
@@ -28,9 +29,10 @@ var (
 	errLagNoCommits = errors.New("the group has committed nothing in this topic")
 )
 
-// lagWatch steers one topic's spreading by the lag of ProducerConfig.FollowLag.
+// offsetWatch steers one topic's spreading by its end offsets, for the lag of
+// Config.FollowLag and for the preference of Config.Rack.
 // It holds the producer's lock only to read leaders and to hand over figures.
-type lagWatch struct {
+type offsetWatch struct {
 	*core
 	topics *catalog
 	asker  *cluster.Control
@@ -42,13 +44,14 @@ type lagWatch struct {
 	coordinator string // empty when it has to be found
 	freshAt     time.Time
 	stale       bool
+	rackless    bool // no leader is in our rack, which has been logged
 }
 
 type lagQuestion struct{ about, broker string }
 
-// followLag is the goroutine that gives each topic its lagWatch. They have
+// followOffsets is the goroutine that gives each topic its offsetWatch. They have
 // connections of their own, so that metadata never queues behind them.
-func (ct *catalog) followLag() {
+func (ct *catalog) followOffsets() {
 	control := cluster.NewControl(ct.config.Connection, ct.config.Brokers)
 	defer control.Close()
 	var watches sync.WaitGroup
@@ -60,14 +63,14 @@ func (ct *catalog) followLag() {
 		for _, t := range ct.byName {
 			if t.lanes != nil && !watched[t] {
 				watched[t] = true
-				watches.Go((&lagWatch{core: ct.core, topics: ct, asker: control, topic: t, freshAt: time.Now()}).run)
+				watches.Go((&offsetWatch{core: ct.core, topics: ct, asker: control, topic: t, freshAt: time.Now()}).run)
 			}
 		}
 		ct.mu.Unlock()
 	}
 }
 
-func (w *lagWatch) run() {
+func (w *offsetWatch) run() {
 	defer w.requests.Wait()
 	ticker := time.NewTicker(lagInterval)
 	defer ticker.Stop()
@@ -81,14 +84,46 @@ func (w *lagWatch) run() {
 }
 
 // step takes one sample. It reports false once the producer has dropped the topic.
-func (w *lagWatch) step() bool {
+func (w *offsetWatch) step() bool {
 	t := w.topic
-	lag, committed, err := w.sample()
+	ends, commits, err := w.sample()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch {
-	case w.topics.byName[t.name] != t || w.ctx.Err() != nil:
+	if w.topics.byName[t.name] != t || w.ctx.Err() != nil {
 		return false
+	}
+	if w.config.Rack != "" {
+		w.preferRackLocked(ends)
+	}
+	if w.config.FollowLag != "" {
+		w.followLagLocked(ends, commits, err)
+	}
+	return true
+}
+
+func (w *offsetWatch) preferRackLocked(ends []int64) {
+	t, racked, led := w.topic, false, false
+	local := make([]bool, len(t.lanes))
+	for i, l := range t.lanes {
+		local[i] = l.broker != nil && w.control.Rack(l.state.Leader) == w.config.Rack
+		racked, led = racked || local[i], led || l.broker != nil
+	}
+	if led && !racked && !w.rackless {
+		w.logLocked(slog.LevelWarn, "no leader of the topic has the producer's rack as its broker.rack, so none is preferred", "topic", t.name, "rack", w.config.Rack)
+	}
+	w.rackless = !racked && (led || w.rackless)
+	t.router.SetZone(local, ends)
+}
+
+func (w *offsetWatch) followLagLocked(ends []int64, commits map[int32]int64, err error) {
+	t, lag := w.topic, slices.Repeat([]int64{-1}, len(ends))
+	committed, missing := slices.Clone(lag), errLagLate
+	for partition, end := range ends {
+		if commit, ok := commits[int32(partition)]; ok && end >= 0 {
+			lag[partition], committed[partition], missing = max(end-commit, 0), commit, nil
+		}
+	}
+	switch err = cmp.Or(err, missing); {
 	case err == nil:
 		if w.stale {
 			w.logLocked(slog.LevelInfo, "spreading follows the group's lag", "topic", t.name, "group", w.config.FollowLag)
@@ -100,11 +135,10 @@ func (w *lagWatch) step() bool {
 		t.router.SetLag(nil, nil)
 		w.logLocked(slog.LevelWarn, "the group's lag is not known, so spreading goes by counts", "topic", t.name, "group", w.config.FollowLag, "cause", err)
 	}
-	return true
 }
 
 // layout returns the topic's id, its partitions, and those that each address leads.
-func (w *lagWatch) layout() (id [16]byte, partitions []int32, led map[string][]int32) {
+func (w *offsetWatch) layout() (id [16]byte, partitions []int32, led map[string][]int32) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	led = map[string][]int32{}
@@ -117,36 +151,33 @@ func (w *lagWatch) layout() (id [16]byte, partitions []int32, led map[string][]i
 	return w.topic.id, partitions, led
 }
 
-// sample gives -1 for a partition that has no commit, or whose leader is late.
-func (w *lagWatch) sample() (lag, committed []int64, err error) {
+// sample gives an end of -1 for a partition whose leader is late. Its error is of the commits.
+func (w *offsetWatch) sample() (ends []int64, commits map[int32]int64, err error) {
 	ctx, cancel := context.WithTimeout(w.ctx, lagInterval*9/10)
 	defer cancel()
 	id, partitions, led := w.layout()
-	var ends []func() (map[int32]cluster.Offset, error)
+	var answers []func() (map[int32]cluster.Offset, error)
 	for leader, own := range led {
-		ends = append(ends, askForLag(ctx, w, lagQuestion{"ends", leader}, func(ctx context.Context) (map[int32]cluster.Offset, error) {
+		answers = append(answers, askForLag(ctx, w, lagQuestion{"ends", leader}, func(ctx context.Context) (map[int32]cluster.Offset, error) {
 			return w.asker.Offsets(ctx, leader, w.topic.name, own, cluster.End)
 		}))
 	}
-	commits, err := w.commits(ctx, id, partitions)
-	if err != nil {
-		return nil, nil, err
+	if w.config.FollowLag != "" {
+		commits, err = w.commits(ctx, id, partitions)
 	}
-	lag = slices.Repeat([]int64{-1}, len(partitions))
-	committed, err = slices.Clone(lag), errLagLate
-	for _, await := range ends {
+	ends = slices.Repeat([]int64{-1}, len(partitions))
+	for _, await := range answers {
 		offsets, _ := await()
 		for _, partition := range partitions {
-			end, answered := offsets[partition]
-			if commit, ok := commits[partition]; ok && answered && end.Err == nil {
-				lag[partition], committed[partition], err = max(end.At-commit, 0), commit, nil
+			if end, answered := offsets[partition]; answered && end.Err == nil {
+				ends[partition] = end.At
 			}
 		}
 	}
-	return lag, committed, err
+	return ends, commits, err
 }
 
-func (w *lagWatch) commits(ctx context.Context, id [16]byte, partitions []int32) (map[int32]int64, error) {
+func (w *offsetWatch) commits(ctx context.Context, id [16]byte, partitions []int32) (map[int32]int64, error) {
 	group, coordinator := w.config.FollowLag, w.coordinator
 	w.coordinator = ""
 	if coordinator == "" {
@@ -169,7 +200,7 @@ func (w *lagWatch) commits(ctx context.Context, id [16]byte, partitions []int32)
 
 // askForLag starts a request, unless the broker still owes an answer to the
 // same one. The function that it returns waits for the answer until ctx ends.
-func askForLag[T any](ctx context.Context, w *lagWatch, question lagQuestion, ask func(context.Context) (T, error)) func() (T, error) {
+func askForLag[T any](ctx context.Context, w *offsetWatch, question lagQuestion, ask func(context.Context) (T, error)) func() (T, error) {
 	var none, answer T
 	var err error
 	if _, owed := w.asking.LoadOrStore(question, true); owed {

@@ -44,8 +44,8 @@ func New(ctx context.Context, config Config) (*Producer, error) {
 	go p.reporter.run()
 	p.workers.Go(p.watcher.run)
 	p.workers.Go(p.topics.refresh)
-	if config.FollowLag != "" {
-		p.workers.Go(p.topics.followLag)
+	if config.FollowLag != "" || config.Rack != "" {
+		p.workers.Go(p.topics.followOffsets)
 	}
 	if config.spools() {
 		p.workers.Go(p.disk.run)

@@ -98,7 +98,7 @@ func (in *intake) tryRelayLocked(ctx context.Context, r *relay) (shortage, error
 	var plan relayPlan
 	switch {
 	case r.unfit:
-	case t.moves:
+	case t.moves || t.rehearses:
 		plan = relayPlan{routed: true, largestBody: t.largestBody, space: in.config.MemoryBytes / groupShare}
 	case len(r.batch) < smallBatch || len(l.front) > sender.MaxInFlight || l.wantsDisk():
 		// Whole batches go one to a request, which a lane that is behind cannot afford.

@@ -148,6 +148,9 @@ func (lk *linkSet) answeredLocked(r *request, throttle time.Duration, now time.T
 	}
 	if stored {
 		b.pace.Add(slowest)
+		if k == &b.main && !lk.config.UseSlowBrokers { // the aside link waits for a follower, which is not this broker
+			lk.watcher.noteSpeedLocked(b, latency, now)
+		}
 	}
 	// The requests behind this one hold the same partitions, and would each wait as long.
 	if sidelined && k == &b.main && len(k.requests) > 0 {

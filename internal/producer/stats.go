@@ -7,6 +7,7 @@ import (
 
 	"github.com/evenkeel/evenkeel/internal/outcome"
 	"github.com/evenkeel/evenkeel/internal/producer/health"
+	"github.com/evenkeel/evenkeel/route"
 )
 
 // Stats and PartitionStats have the fields of their namesakes in package
@@ -74,6 +75,19 @@ func (p *Producer) Stats() Stats {
 	p.mu.Unlock()
 	slices.SortStableFunc(s.Partitions, func(a, b PartitionStats) int { return cmp.Compare(a.Topic, b.Topic) })
 	return s
+}
+
+// Spreading returns each topic's report.
+func (p *Producer) Spreading() map[string]route.Report {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	reports := map[string]route.Report{}
+	for name, t := range p.topics.byName {
+		if t.lanes != nil {
+			reports[name] = t.router.Report()
+		}
+	}
+	return reports
 }
 
 func (l *lane) stats() PartitionStats {

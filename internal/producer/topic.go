@@ -48,9 +48,12 @@ type catalog struct {
 type topic struct {
 	name        string
 	router      *route.Router
+	marker      route.Marker
 	lanes       []*lane // by partition; nil until the topic is found
 	policy      StallPolicy
 	moves       bool // its keys may be spread or rerouted
+	rehearses   bool
+	avoidsSlow  bool // its free records avoid a slow broker
 	available   int  // lanes whose weight is above zero
 	batchBytes  int
 	largestBody int
@@ -183,12 +186,14 @@ func (ct *catalog) find(name string, known bool, find func(context.Context, stri
 }
 
 func (ct *catalog) startLocked(t *topic, found cluster.Found, now time.Time) (err error) {
+	routing := ct.config.routing(t.name)
 	random := rand.New(rand.NewPCG(ct.random.Uint64(), ct.random.Uint64()))
-	if t.router, err = route.New(ct.config.routing(t.name), int32(len(found.Partitions)), random); err != nil {
+	if t.router, err = route.New(routing, int32(len(found.Partitions)), random); err != nil {
 		return cluster.TopicError(t.name, err)
 	}
-	t.id, t.policy = found.ID, ct.config.policy(t.name)
-	t.moves = ct.config.routing(t.name).MovesKeys() || t.policy == StallReroute
+	t.id, t.policy, t.marker = found.ID, ct.config.policy(t.name), route.NewMarker(t.name)
+	t.moves = routing.MovesKeys() || t.policy == StallReroute
+	t.rehearses, t.avoidsSlow = routing.Rehearse, routing.Strategy == route.ByKey
 	ct.applySettingsLocked(t, found.Settings)
 	ct.links.learnBrokersLocked(found.Brokers, now)
 	ct.applyPartitionsLocked(t, found.Partitions, now)

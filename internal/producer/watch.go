@@ -192,6 +192,27 @@ func (w *watcher) noteMovingLocked(l *lane, latency time.Duration, now time.Time
 	}
 }
 
+// noteSpeedLocked compares a broker's replies with the others'. The next tick reweighs its lanes.
+func (w *watcher) noteSpeedLocked(b *broker, latency time.Duration, now time.Time) {
+	if !b.speed.Add(now, latency) {
+		return
+	}
+	others := make([]time.Duration, 0, 16)
+	for _, other := range w.links.brokers {
+		if takes, known := other.speed.Takes(now); known && other != b {
+			others = append(others, takes)
+		}
+	}
+	before := b.speed.Weight()
+	b.speed.Judge(now, others)
+	switch takes, _ := b.speed.Takes(now); {
+	case before == 1 && b.speed.Weight() < 1:
+		w.logLocked(slog.LevelInfo, "a broker is slower than the others, so records that are free to move avoid it", "broker", b.address, "takes", takes)
+	case before < 1 && b.speed.Weight() == 1:
+		w.logLocked(slog.LevelInfo, "the broker is no longer slower than the others", "broker", b.address)
+	}
+}
+
 // reweighLocked tells the budget and the router how much the lane should get.
 func (w *watcher) reweighLocked(l *lane, now time.Time) {
 	if l.broker == nil || l.health.State() == health.Stalled {
@@ -202,6 +223,8 @@ func (w *watcher) reweighLocked(l *lane, now time.Time) {
 	weight := math.Ceil(l.health.Weight(now)*10) / 10
 	if l.broker == nil || l.disk.unread > 0 {
 		weight = 0
+	} else if l.topic.avoidsSlow {
+		weight *= l.broker.speed.Weight()
 	}
 	if weight == l.weight {
 		return

@@ -70,9 +70,9 @@ func (r *Record) marks() marks {
 const MarkSize = len(route.MovedHeader+route.MovedForHeader) + 2*16
 
 // Mark says why the record is free to leave its home, for this topic and key alone.
-func (r *Record) Mark(topic string, reason []byte) {
+func (r *Record) Mark(topic route.Marker, reason []byte) {
 	if r.Moved = reason; reason != nil {
-		route.AppendMovedFor(r.MovedFor[:0], topic, r.Key)
+		r.MovedFor = topic.MovedFor(r.Key)
 	}
 }
 
