@@ -59,7 +59,6 @@ func ConsumeBatches(ctx context.Context, config ConsumerConfig, handle func(cont
 		return err
 	}
 	engine.Batch = dispatch.BatchLimits{Records: config.BatchRecords, Bytes: config.BatchBytes, Wait: config.BatchWait}
-	engine.Attempts.BatchRecords = config.BatchRecords
 	spare := sync.Pool{New: func() any { return new([]Message) }}
 	engine.Attempts.HandleBatch = func(ctx context.Context, b *dispatch.Batch) error {
 		buffer := spare.Get().(*[]Message)

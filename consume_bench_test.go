@@ -63,13 +63,14 @@ func (c *consumeBench) run(b *testing.B) {
 	}
 	b.Run("empty/poll-loop", func(b *testing.B) { c.measure(b, consumeBenchRecords, 0, c.pollLoop) })
 	b.Run("batches/poll-loop", func(b *testing.B) { c.measure(b, consumeBenchRecords, 0, c.pollBatches(false)) })
-	for _, fetchBytes := range []int32{128 << 10, 8 << 20} {
-		b.Run(fmt.Sprint("batches/poll-loop-fetch=", fetchBytes), func(b *testing.B) {
-			c.measure(b, consumeBenchRecords, 0, c.pollBatches(false, kgo.FetchMaxPartitionBytes(fetchBytes)))
-		})
-	}
+	b.Run("batches/poll-loop-fetch=8MiB", func(b *testing.B) {
+		c.measure(b, consumeBenchRecords, 0, c.pollBatches(false, kgo.FetchMaxPartitionBytes(8<<20)))
+	})
 	b.Run("batches/poll-loop-pooled", func(b *testing.B) {
 		c.measure(b, consumeBenchRecords, 0, c.pollBatches(true, kgo.WithPools(new(recordPool))))
+	})
+	b.Run("batches/poll-loop-pooled-fetch=8MiB", func(b *testing.B) {
+		c.measure(b, consumeBenchRecords, 0, c.pollBatches(true, kgo.WithPools(new(recordPool)), kgo.FetchMaxPartitionBytes(8<<20)))
 	})
 	b.Run("batches/evenkeel", func(b *testing.B) { c.measure(b, consumeBenchRecords, 0, c.consumeBatches) })
 	for _, concurrency := range []int{1, 64, 512} {

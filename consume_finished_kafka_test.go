@@ -97,65 +97,73 @@ func TestConsumeOnKafka(t *testing.T) {
 
 	for name, end := range map[string]syscall.Signal{"killed": syscall.SIGKILL, "stopped": syscall.SIGTERM} {
 		t.Run("finished work is kept when "+name, func(t *testing.T) {
-			p := &memberProcesses{T: t, brokers: p.brokers}
-			finished := finishBehindAStuckRecord(p, name, 20_000, end)
-			calls := readTheRest(p, evenkeel.ConsumerConfig{Group: name, InstanceID: "one"})
-			repeated, oldest, last := 0, time.Now(), time.Time{}
-			for offset := range int64(records) {
-				at, was := finished[offset]
-				if !was && calls[offset] != 1 {
-					t.Fatalf("offset %d was handled %d times", offset, calls[offset])
-				}
-				if at.After(last) {
-					last = at
-				}
-				if was && calls[offset] > 0 {
-					if repeated++; at.Before(oldest) {
-						oldest = at
-					}
-				}
-			}
-			t.Logf("%d of %d finished records were repeated, from the last %v of work", repeated, len(finished), max(last.Sub(oldest), 0))
-			if end == syscall.SIGTERM && repeated > 0 || repeated == len(finished) {
-				t.Error("that is too many")
-			}
+			checkRepeats(t, p.brokers, records, name, end)
 		})
 	}
 
 	t.Run("the broker assigns the topics of a pattern", func(t *testing.T) {
-		p := &memberProcesses{T: t, brokers: p.brokers}
-		client, err := cluster.Client(kgo.RecordPartitioner(kgo.RoundRobinPartitioner()))
-		p.must(err)
-		defer client.Close()
-		p.must(cluster.CreateTopic("part-a", 4, 1, nil))
-		for i := range 4000 {
-			client.Produce(t.Context(), &kgo.Record{Topic: "part-a", Key: fmt.Append(nil, i%40)}, nil)
-		}
-		p.must(client.Flush(t.Context()))
+		checkServerAssignment(t, cluster)
+	})
+}
 
-		var handled [2]atomic.Int64
-		var members sync.WaitGroup
-		defer members.Wait()
-		for i := range handled {
-			members.Go(func() {
-				if err := evenkeel.Consume(t.Context(), evenkeel.ConsumerConfig{
-					Brokers: p.brokers, TopicPattern: "part-.*", Group: "modern", ServerAssignment: true, StopAtEnd: true, Concurrency: 4,
-				}, func(context.Context, evenkeel.Message) error {
-					time.Sleep(5 * time.Millisecond)
-					handled[i].Add(1)
-					return nil
-				}); err != nil {
-					t.Error(err)
-				}
-			})
-			for deadline := time.Now().Add(time.Minute); handled[i].Load() == 0 && time.Now().Before(deadline); {
-				time.Sleep(10 * time.Millisecond)
+func checkRepeats(t *testing.T, brokers []string, records int64, group string, end syscall.Signal) {
+	p := &memberProcesses{T: t, brokers: brokers}
+	finished := finishBehindAStuckRecord(p, group, 20_000, end)
+	calls := readTheRest(p, evenkeel.ConsumerConfig{Group: group, InstanceID: "one"})
+	repeated, oldest, last := 0, time.Now(), time.Time{}
+	for offset := range records {
+		at, was := finished[offset]
+		if !was && calls[offset] != 1 {
+			t.Fatalf("offset %d was handled %d times", offset, calls[offset])
+		}
+		if at.After(last) {
+			last = at
+		}
+		if was && calls[offset] > 0 {
+			if repeated++; at.Before(oldest) {
+				oldest = at
 			}
 		}
-		groups, err := kadm.NewClient(client).DescribeConsumerGroups(t.Context(), "modern")
-		members.Wait()
-		if a, b := handled[0].Load(), handled[1].Load(); err != nil || len(groups["modern"].Members) != 2 || a+b != 4000 {
-			t.Errorf("the members handled %d and %d records, and the broker has %+v (%v)", a, b, groups, err)
+	}
+	t.Logf("%d of %d finished records were repeated, from the last %v of work", repeated, len(finished), max(last.Sub(oldest), 0))
+	if end == syscall.SIGTERM && repeated > 0 || repeated == len(finished) {
+		t.Error("that is too many")
+	}
+}
+
+func checkServerAssignment(t *testing.T, cluster *kafkatest.Cluster) {
+	p := &memberProcesses{T: t, brokers: cluster.Addrs()}
+	client, err := cluster.Client(kgo.RecordPartitioner(kgo.RoundRobinPartitioner()))
+	p.must(err)
+	defer client.Close()
+	p.must(cluster.CreateTopic("part-a", 4, 1, nil))
+	for i := range 4000 {
+		client.Produce(t.Context(), &kgo.Record{Topic: "part-a", Key: fmt.Append(nil, i%40)}, nil)
+	}
+	p.must(client.Flush(t.Context()))
+
+	var handled [2]atomic.Int64
+	var members sync.WaitGroup
+	defer members.Wait()
+	for i := range handled {
+		members.Go(func() {
+			if err := evenkeel.Consume(t.Context(), evenkeel.ConsumerConfig{
+				Brokers: p.brokers, TopicPattern: "part-.*", Group: "modern", ServerAssignment: true, StopAtEnd: true, Concurrency: 4,
+			}, func(context.Context, evenkeel.Message) error {
+				time.Sleep(5 * time.Millisecond)
+				handled[i].Add(1)
+				return nil
+			}); err != nil {
+				t.Error(err)
+			}
+		})
+		for deadline := time.Now().Add(time.Minute); handled[i].Load() == 0 && time.Now().Before(deadline); {
+			time.Sleep(10 * time.Millisecond)
 		}
-	})
+	}
+	groups, err := kadm.NewClient(client).DescribeConsumerGroups(t.Context(), "modern")
+	members.Wait()
+	if a, b := handled[0].Load(), handled[1].Load(); err != nil || len(groups["modern"].Members) != 2 || a+b != 4000 {
+		t.Errorf("the members handled %d and %d records, and the broker has %+v (%v)", a, b, groups, err)
+	}
 }

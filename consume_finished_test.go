@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/internal/sleep"
 )
 
 // waitOnKey stays in each record of a key until it is cancelled.
@@ -143,4 +145,74 @@ func TestServerAssignmentRepeatsNothingInARebalance(t *testing.T) {
 		s.wantCommitted(1000, 1000, 1000, 1000)
 		s.wantEachOnce(1000, a, b)
 	})
+}
+
+const tableRecords, tableKeys = 1200, 24
+
+// unreliableTable stores what fill writes, and now and then fails or hangs.
+type unreliableTable struct {
+	story  consumeStory
+	mu     sync.Mutex
+	random *rand.Rand
+	stored [tableRecords]bool
+	latest [tableKeys]int
+}
+
+func (u *unreliableTable) draw(n int) int {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.random.IntN(n)
+}
+
+func (u *unreliableTable) store(ctx context.Context, m evenkeel.Message) error {
+	takes := time.Duration(u.draw(200)) * time.Millisecond
+	if u.draw(150) == 0 {
+		takes = 6 * time.Second
+	}
+	if !sleep.Within(ctx, takes) {
+		return nil
+	}
+	if u.draw(40) == 0 {
+		return errDatabaseDown
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	i, _ := strconv.Atoi(string(m.Value))
+	if i >= tableKeys && !u.stored[i-tableKeys] {
+		u.story.Errorf("record %d came before the one before it of its key", i)
+	}
+	u.stored[i], u.latest[i%tableKeys] = true, i
+	return nil
+}
+
+// Members come and go at random while calls fail, hang and are cancelled.
+func TestHandoversLoseNothingAndLeaveEachKeyAtItsLastRecord(t *testing.T) {
+	const records, keys = tableRecords, tableKeys
+	for seed := range uint64(4) {
+		tellConsumeStory(t, 3, func(s consumeStory) {
+			s.inBatches = seed%2 == 1
+			s.fill(records, keys, 3)
+			table := &unreliableTable{story: s, random: rand.New(rand.NewPCG(seed, 1))}
+			draw, handle := table.draw, table.store
+			config := evenkeel.ConsumerConfig{ServerAssignment: seed >= 2, BatchRecords: 7, MaxAttempts: 50, DrainTimeout: time.Second, WindowRecords: 100}
+			var members []*groupMember
+			for range 10 {
+				if len(members) == 0 || len(members) < 3 && draw(2) == 0 {
+					members = append(members, s.join(config, handle))
+				} else {
+					s.must(members[0].stop())
+					members = members[1:]
+				}
+				time.Sleep(time.Duration(draw(6000)) * time.Millisecond)
+			}
+			s.join(config, handle)
+			time.Sleep(5 * time.Minute)
+			s.wantCommitted(records/3, records/3, records/3)
+			table.mu.Lock()
+			defer table.mu.Unlock()
+			if slices.Contains(table.stored[:], false) || slices.Min(table.latest[:]) != records-keys {
+				s.Errorf("seed %d: a record is lost, or a key does not end at its last: %v", seed, table.latest)
+			}
+		})
+	}
 }

@@ -67,13 +67,60 @@ func (m *groupMember) awaitFinished(n int64) {
 	})
 }
 
+type outageCase struct {
+	records, keys int
+	every         time.Duration // between records; zero means a backlog
+	mark          func(error) error
+	mostDead      int64
+}
+
+func (c outageCase) tell(s consumeStory, length time.Duration) {
+	db := &database{mark: c.mark}
+	m := s.join(evenkeel.ConsumerConfig{DeadLetterTopic: "dead", BatchRecords: 100}, db.store)
+	m.awaitPartitions(3)
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		if c.every == 0 {
+			s.fill(c.records, c.keys, 3)
+			return
+		}
+		for i := range c.records {
+			s.write(0, string(rune('a'+i)))
+			time.Sleep(c.every)
+		}
+	}()
+	for m.monitor.Stats().Handled == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	db.down.Store(true)
+	time.Sleep(5 * time.Second)
+	early := db.refused.Load()
+	time.Sleep(length - 5*time.Second)
+	rate := float64(db.refused.Load()-early) / (length - 5*time.Second).Seconds()
+	during := m.monitor.Stats()
+	db.down.Store(false)
+
+	repaired := time.Now()
+	s.await("work to resume", func() bool {
+		now := m.monitor.Stats()
+		return now.Outage == 0 && now.Handled > during.Handled
+	})
+	resumed := time.Since(repaired)
+	<-written
+	m.awaitFinished(int64(c.records))
+	dead := m.monitor.Stats().DeadLettered
+	s.Logf("%d dead letters; %d calls in the first 5 s and then %.1f a second; resumed in %v", dead, early, rate, resumed)
+	if dead > c.mostDead || rate > 3 || early > 250 || resumed > 2*time.Second {
+		s.Error("that is too many, or too late")
+	}
+	if long := length > time.Minute; long && (during.Outage < 9*time.Minute || m.logged("outage: ") != 1 || m.logged("outage is over") != 1) {
+		s.Errorf("an outage of %v was shown, or it was not logged once", during.Outage)
+	}
+}
+
 func TestAnOutageIsNotABadRecord(t *testing.T) {
-	for name, c := range map[string]struct {
-		records, keys int
-		every         time.Duration // between records; zero means a backlog
-		mark          func(error) error
-		mostDead      int64
-	}{
+	for name, c := range map[string]outageCase{
 		"busy":                  {records: 6000, keys: 1000},
 		"fifty keys":            {records: 3000, keys: 50},
 		"one key":               {records: 500, keys: 1, mostDead: 3},
@@ -83,48 +130,7 @@ func TestAnOutageIsNotABadRecord(t *testing.T) {
 		for _, length := range []time.Duration{15 * time.Second, 10 * time.Minute} {
 			t.Run(fmt.Sprint(name, "/", length), func(t *testing.T) {
 				eitherWay(t, 3, func(s consumeStory) {
-					db := &database{mark: c.mark}
-					m := s.join(evenkeel.ConsumerConfig{DeadLetterTopic: "dead", BatchRecords: 100}, db.store)
-					m.awaitPartitions(3)
-					written := make(chan struct{})
-					go func() {
-						defer close(written)
-						if c.every == 0 {
-							s.fill(c.records, c.keys, 3)
-							return
-						}
-						for i := range c.records {
-							s.write(0, string(rune('a'+i)))
-							time.Sleep(c.every)
-						}
-					}()
-					for m.monitor.Stats().Handled == 0 {
-						time.Sleep(time.Millisecond)
-					}
-					db.down.Store(true)
-					time.Sleep(5 * time.Second)
-					early := db.refused.Load()
-					time.Sleep(length - 5*time.Second)
-					rate := float64(db.refused.Load()-early) / (length - 5*time.Second).Seconds()
-					during := m.monitor.Stats()
-					db.down.Store(false)
-
-					repaired := time.Now()
-					s.await("work to resume", func() bool {
-						now := m.monitor.Stats()
-						return now.Outage == 0 && now.Handled > during.Handled
-					})
-					resumed := time.Since(repaired)
-					<-written
-					m.awaitFinished(int64(c.records))
-					dead := m.monitor.Stats().DeadLettered
-					s.Logf("%d dead letters; %d calls in the first 5 s and then %.1f a second; resumed in %v", dead, early, rate, resumed)
-					if dead > c.mostDead || rate > 3 || early > 250 || resumed > 2*time.Second {
-						s.Error("that is too many, or too late")
-					}
-					if long := length > time.Minute; long && (during.Outage < 9*time.Minute || m.logged("outage: ") != 1 || m.logged("outage is over") != 1) {
-						s.Errorf("an outage of %v was shown, or it was not logged once", during.Outage)
-					}
+					c.tell(s, length)
 				})
 			})
 		}
@@ -316,6 +322,43 @@ func TestAStopInAnOutageIsPrompt(t *testing.T) {
 		began := time.Now()
 		if err := m.stop(); err != nil || time.Since(began) > time.Second {
 			s.Errorf("got %v after %v", err, time.Since(began))
+		}
+	})
+}
+
+func TestAnOutageShowsInASteadyStreamOfWhichHalfNeedsNoDatabase(t *testing.T) {
+	eitherWay(t, 1, func(s consumeStory) {
+		var down atomic.Bool
+		m := s.join(evenkeel.ConsumerConfig{DeadLetterTopic: "dead"}, func(_ context.Context, m evenkeel.Message) error {
+			if down.Load() && m.Offset%2 == 0 {
+				return errDatabaseDown
+			}
+			return nil
+		})
+		s.write(0, strings.Repeat("-", 2000))
+		m.awaitHandled(2000)
+		down.Store(true)
+		for range 200 {
+			s.write(0, "--")
+			time.Sleep(50 * time.Millisecond)
+		}
+		if stats := m.monitor.Stats(); stats.DeadLettered > 0 || stats.Outage == 0 {
+			s.Errorf("got %+v", stats)
+		}
+	})
+}
+
+func TestAFewSuccessesDoNotCondemnAllHeldRecords(t *testing.T) {
+	tellConsumeStory(t, 1, func(s consumeStory) {
+		s.write(0, strings.Repeat("-", 60))
+		m := s.join(evenkeel.ConsumerConfig{DeadLetterTopic: "dead"}, onKey("", failMessage))
+		time.Sleep(time.Minute)
+		for range 40 {
+			s.write(0, "h")
+			time.Sleep(time.Second)
+		}
+		if stats := m.monitor.Stats(); stats.DeadLettered > stats.Handled/2 {
+			s.Errorf("got %+v", stats)
 		}
 	})
 }

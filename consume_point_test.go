@@ -159,3 +159,28 @@ func TestRecordsFetchedBeforeTheLogWasCutAreFinishedFirst(t *testing.T) {
 		s.wantCommitted(100, 110)
 	})
 }
+
+func TestAMatchThatIsCreatedAgainIsReadWhole(t *testing.T) {
+	withAndWithoutGroup(t, 1, func(s consumeStory, group string) {
+		s.write(0, "old")
+		m := s.read(evenkeel.ConsumerConfig{Group: group, Topics: []string{}, TopicPattern: "in", StartAtEnd: true}, nil)
+		m.awaitPartitions(1)
+		s.must(s.cluster.DeleteTopic("in"))
+		m.awaitPartitions(0)
+		s.must(s.cluster.CreateTopic("in", 1, nil))
+		s.must(s.newClient().ProduceSync(s.Context(), keyedRecords(0, "again")...).FirstErr())
+		m.awaitHandled(5)
+	})
+}
+
+func TestARunThatStopsShortCommitsALeaderEpoch(t *testing.T) {
+	tellConsumeStory(t, 1, func(s consumeStory) {
+		s.must(s.cluster.MoveLeader("in", 0, 1))
+		s.write(0, "abc")
+		s.must(s.join(evenkeel.ConsumerConfig{Stop: evenkeel.AtOffset(2)}, nil).wait())
+		offsets, err := s.admin.FetchOffsets(s.Context(), "g")
+		if got := offsets["in"][0]; err != nil || got.At != 2 || got.LeaderEpoch < 1 {
+			s.Errorf("got %+v, %v", got, err)
+		}
+	})
+}

@@ -38,12 +38,11 @@ type catalog struct {
 	client *kgo.Client // never joins the group
 	admin  *kadm.Client
 
-	// These do not change once the consumer has connected.
-	firsts  map[topicPartition]int64     // where those without a commit begin, if not at their start
-	extents map[topicPartition]logExtent // under a Stop, which is their end
+	extents map[topicPartition]logExtent // under a Stop, which is their end; fixed once connected
 
-	mu  sync.Mutex
-	ids map[string]kadm.TopicID // of the topics that are read; guarded by mu
+	mu     sync.Mutex               // guards what follows, once the consumer has connected
+	ids    map[string]kadm.TopicID  // of the topics that are read
+	firsts map[topicPartition]int64 // where those without a commit begin, if not at their start
 }
 
 // open checks that the topics exist, finds where reading starts and stops, and
@@ -108,6 +107,16 @@ func (c *catalog) drop(name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.ids, name)
+	// In a new topic of that name they would skip records.
+	maps.DeleteFunc(c.firsts, func(id topicPartition, _ int64) bool { return id.topic == name })
+}
+
+// firstOf returns zero and false for a partition that begins at its start.
+func (c *catalog) firstOf(id topicPartition) (offset int64, ok bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	offset, ok = c.firsts[id]
+	return offset, ok
 }
 
 // names returns those of the topics that are read, in order.

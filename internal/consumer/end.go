@@ -57,7 +57,8 @@ func (w *endWatch) position(id topicPartition) (offset int64, busy bool) {
 		}
 	}
 	if !ok {
-		offset = max(w.catalog.extents[id].start, w.catalog.firsts[id])
+		first, _ := w.catalog.firstOf(id)
+		offset = max(w.catalog.extents[id].start, first)
 	}
 	return offset, w.committed == nil
 }

@@ -227,10 +227,13 @@ func (f *fetcher) chunkOf(a *assignment, records []*kgo.Record, next int64) disp
 		f.ended[a] = true
 		f.filled, f.filledAt = append(f.filled, a), time.Time{}
 	}
+	// The commit needs an epoch, or the next run could not tell that the log was cut.
+	n := slices.IndexFunc(records, func(r *kgo.Record) bool { return r.Offset >= end })
+	position := dispatch.Mark{Epoch: records[n].LeaderEpoch, Offset: max(end, next)}
 	var chunk dispatch.Chunk
-	if n := slices.IndexFunc(records, func(r *kgo.Record) bool { return r.Offset >= end }); n > 0 {
+	if n > 0 {
 		chunk = dispatch.NewChunk(records[:n])
 	}
-	chunk.End, chunk.Last = dispatch.Mark{Epoch: -1, Offset: max(end, next)}, true
+	chunk.End, chunk.Last = position, true
 	return chunk
 }

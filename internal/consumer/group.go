@@ -162,7 +162,7 @@ func (g *group) begin(a *assignment, committed kgo.Offset) kgo.Offset {
 		}
 		return committed
 	}
-	if first, ok := g.catalog.firsts[a.topicPartition]; ok {
+	if first, ok := g.catalog.firstOf(a.topicPartition); ok {
 		a.queue.Add(dispatch.Chunk{End: dispatch.Mark{Epoch: -1, Offset: first}})
 		return kgo.NewOffset().At(first)
 	}

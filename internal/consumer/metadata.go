@@ -66,13 +66,13 @@ func appendEntry(dst []byte, e dispatch.Entry, distance int64) []byte {
 	head := uint64(distance) << tagBits
 	switch {
 	case e.Kind == dispatch.Backlog:
-		return binary.BigEndian.AppendUint32(binary.AppendUvarint(dst, head|tagBacklog), uint32(e.Value))
+		return binary.BigEndian.AppendUint32(binary.AppendUvarint(dst, head+tagBacklog), uint32(e.Value))
 	case e.Kind == dispatch.Epoch:
-		return binary.AppendUvarint(binary.AppendUvarint(dst, head|tagEpoch), uint64(max(e.Value, -1)+1))
+		return binary.AppendUvarint(binary.AppendUvarint(dst, head+tagEpoch), uint64(max(e.Value, -1)+1))
 	case e.Value > 1:
-		return binary.AppendUvarint(binary.AppendUvarint(dst, head|tagRun), uint64(e.Value))
+		return binary.AppendUvarint(binary.AppendUvarint(dst, head+tagRun), uint64(e.Value))
 	}
-	return binary.AppendUvarint(dst, head|tagSingle)
+	return binary.AppendUvarint(dst, head+tagSingle)
 }
 
 // decodeFinished reports false for anything but version 1, written for this place.

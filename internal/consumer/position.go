@@ -62,9 +62,11 @@ func (c *catalog) resolve(ctx context.Context, point Point, extents map[topicPar
 	offsets := map[topicPartition]int64{}
 	for id, extent := range extents {
 		offset := point.Value
-		if point.Kind == BeforeEnd {
+		switch point.Kind {
+		case NoPoint, AtOffset:
+		case BeforeEnd:
 			offset = extent.end - point.Value
-		} else if point.Kind == AtTime {
+		case AtTime:
 			if offset = extent.end; byTime[id.topic][id.partition].Offset >= 0 {
 				offset = byTime[id.topic][id.partition].Offset
 			}

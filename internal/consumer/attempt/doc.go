@@ -21,7 +21,8 @@
 // because the held ones may be bad after all. A held record's success ends the
 // outage and begins a new era, in which earlier failures no longer count.
 // Enough fresh successes end it too, and then the held records must answer for
-// their failures.
+// their failures. Each of those raises the score again, so the successes must keep
+// coming.
 //
 // A batch that fails is halved, and only a record that fails alone is a suspect.
 // Otherwise one bad record in a hundred would fail every batch, and look like an

@@ -47,7 +47,6 @@ type judge struct {
 	maxAttempts  int
 	backoff      time.Duration
 	blameRecords bool
-	batchRecords int // as many may be waiting to be tried alone
 
 	seen     dispatch.Outcomes
 	suspects []int64 // each is cleared by the success of a later call than this
@@ -60,14 +59,14 @@ type judge struct {
 }
 
 func newJudge(config Config) judge {
-	return judge{maxAttempts: config.MaxAttempts, backoff: config.Backoff, blameRecords: config.BlameRecords, batchRecords: config.BatchRecords, era: 1}
+	return judge{maxAttempts: config.MaxAttempts, backoff: config.Backoff, blameRecords: config.BlameRecords, era: 1}
 }
 
 // observe takes note of the successes so far.
 func (j *judge) observe(now dispatch.Outcomes) {
 	// Bad records can take longer than good ones, and so fail together after them.
-	// Hence successes also count in advance, for the calls that are running.
-	least := -failureWeight * int64(now.Running+j.batchRecords)
+	// Hence successes also count in advance, for those that are still undecided.
+	least := -failureWeight * int64(now.Undecided)
 	j.score = max(j.score-max(now.Handled-j.seen.Handled, 0), least)
 	j.seen = dispatch.Outcomes{Handled: max(j.seen.Handled, now.Handled), LatestGood: max(j.seen.LatestGood, now.LatestGood)}
 	j.suspects = slices.DeleteFunc(j.suspects, func(call int64) bool { return call < j.seen.LatestGood })
@@ -95,6 +94,9 @@ func (j *judge) failed(f failure, history func() *dispatch.History, now time.Tim
 		*h = dispatch.History{Era: j.era, Alarms: h.Alarms}
 	}
 	if !j.outage {
+		if h.Held { // or a few successes would condemn any number of held records
+			h.Held, j.score = false, min(j.score+failureWeight, outageScore)
+		}
 		h.Strikes++
 		exhausted, suspects := h.Strikes >= j.maxAttempts, len(j.suspects)
 		j.outage = j.score >= outageScore || suspects >= manySuspects || exhausted && suspects > fewSuspects
@@ -105,7 +107,6 @@ func (j *judge) failed(f failure, history func() *dispatch.History, now time.Tim
 	case h.Strikes < j.maxAttempts:
 		return retry, backoff(j.backoff, h.Strikes, random)
 	}
-	j.score -= failureWeight
 	return giveUp, 0
 }
 
@@ -155,13 +156,17 @@ func (j *judge) review(now time.Time) {
 // dismiss ends an outage of which no failed record is left.
 func (j *judge) dismiss() { j.outage, j.score, j.suspects = false, 0, nil }
 
-// restAfterOutage is how much longer a held record waits. One that begins outage
-// after outage, while others succeed, must not keep them all paused.
+// restAfterOutage is how much longer a held record waits. If no held record has
+// succeeded, fresh ones get a start in which to lower the score. One that begins
+// outage after outage, while others succeed, must not keep them all paused.
 func (j *judge) restAfterOutage(h *dispatch.History, random float64) time.Duration {
-	if h.Alarms < 2 {
-		return 0
+	switch {
+	case h.Alarms >= 2:
+		return backoff(j.backoff, h.Alarms, random)
+	case h.Era == j.era:
+		return min(j.backoff, probeInterval)
 	}
-	return backoff(j.backoff, h.Alarms, random)
+	return 0
 }
 
 // backoff is the wait after a failed attempt. random is in [0, 1).

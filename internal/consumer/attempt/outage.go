@@ -159,6 +159,7 @@ func (r *Runner) logOutageLocked() {
 	o := r.outage
 	if !o.logged && (time.Since(r.loggedAt) >= failureLogInterval || time.Since(o.since) >= briefOutage) {
 		o.logged, r.loggedAt = true, time.Now()
-		r.host.Log.Warn("outage: the handler's failures are general; pausing, probing and giving no record up", "error", o.cause)
+		r.host.Log.Warn("outage: the handler's failures are general; pausing, probing and giving no record up", "error", o.cause,
+			"hint", "if the records are at fault, return Permanent for them, or set BlameRecords (--blame-records)")
 	}
 }

@@ -24,7 +24,6 @@ type Config struct {
 	HandleBatch func(context.Context, *dispatch.Batch) error
 
 	Concurrency   int
-	BatchRecords  int // zero without batches
 	MaxAttempts   int
 	Backoff       time.Duration
 	Timeout       time.Duration // of one call; zero means none

@@ -183,6 +183,9 @@ func (w *window) finishBatch(b *Batch) {
 // records. The oldest goes first.
 func (w *window) putBack(b *Batch, limit int) {
 	for _, j := range slices.Backward(b.jobs) {
+		if j.limit == 0 && limit > 0 {
+			w.narrowed++
+		}
 		j.batch, j.limit = nil, cmp.Or(limit, j.limit)
 		if !j.parked {
 			w.ready = append(w.ready, j)

@@ -112,14 +112,20 @@ func (p *Pool) Bytes() int {
 type Outcomes struct {
 	Handled    int64 // records
 	LatestGood int64 // the highest Task.Call that has finished its task
-	Running    int   // runs in progress
+	Undecided  int   // runs in progress, and unfinished records of batches that failed
 }
 
 // Outcomes leaves out a run that has not returned yet.
 func (p *Pool) Outcomes() Outcomes {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Outcomes{p.counts.Handled, p.latestGood, p.running}
+	undecided := p.running
+	if p.config.Batch.Records > 0 {
+		for q := range p.queues {
+			undecided += q.window.narrowed
+		}
+	}
+	return Outcomes{p.counts.Handled, p.latestGood, undecided}
 }
 
 // Troubled reports whether any record has failed and is not finished yet.

@@ -65,8 +65,9 @@ type window struct {
 	crowded       bool // the cursor must wait; see Queue.rest
 	complete      bool // nothing more will be added
 
-	loose   *Batch // running without jobs; the window then has none
-	forming *Batch // taken and not started
+	loose    *Batch // running without jobs; the window then has none
+	forming  *Batch // taken and not started
+	narrowed int    // jobs with a limit
 
 	top      int64  // just past the highest offset that is known to be finished
 	epochs   []Mark // where each leader epoch begins among the records added
@@ -205,6 +206,9 @@ func (w *window) finish(j *job) {
 	default:
 		next.parked = false
 		w.ready = append(w.ready, next)
+	}
+	if j.limit > 0 {
+		w.narrowed--
 	}
 	if j.serial >= w.rewoundSerial {
 		w.top = max(w.top, j.record.Offset+1)
