@@ -146,7 +146,7 @@ func latencyRow(name, title string, j job.Job) row {
 func latencyRows() []row {
 	keyless := latencyRow("keyless", "2,000 a second", job.Job{Rate: 2000, Keyless: true})
 	keyless.Group, keyless.Metrics = "Keyless records and a slower broker", []metric{p99, p50, toSickBroker}
-	keyless.Targets = []target{{Metric: p99, Ratio: 1, Against: java}}
+	keyless.Targets = []target{{Metric: p50, Ratio: 1}, {Metric: p99, Ratio: 1}}
 	keyless.job.Skip, keyless.job.Duration, keyless.job.Warm = 500*time.Millisecond, 3*time.Second, 200
 	keyless.corpus, keyless.partitions, keyless.replicas = corpus{valueBytes: 512}, 3, 1
 	keyless.noisy, keyless.rehearsals = false, 0

@@ -5,10 +5,13 @@ package topics
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/evenkeel/evenkeel/adapters"
 	"github.com/evenkeel/evenkeel/route"
 )
+
+const reportInterval = 10 * time.Second
 
 // Configs says how each topic is routed.
 type Configs struct {
@@ -34,15 +37,18 @@ func (c Configs) NewRouter(topic string) *Router {
 	} else if s.Released != nil {
 		config.Spread = route.SpreadReleased
 	}
-	return &Router{config: config}
+	config.Rehearse = s.Rehearse && config.MovesKeys()
+	return &Router{config: config, report: s.Report, reportedAt: time.Now()}
 }
 
 // Router is safe for concurrent use.
 type Router struct {
 	config route.Config
+	report func(route.Report) // may be nil
 
-	mu     sync.Mutex
-	router *route.Router // nil until the partition count is known
+	mu         sync.Mutex
+	router     *route.Router // nil until the partition count is known
+	reportedAt time.Time
 }
 
 // Route fails only for an unknown hash or a topic without partitions.
@@ -57,6 +63,10 @@ func (r *Router) Route(key []byte, size int, partitions int32) (route.Placement,
 		r.router = router
 	}
 	r.router.Resize(partitions)
+	if r.report != nil && time.Since(r.reportedAt) >= reportInterval {
+		r.reportedAt = time.Now()
+		r.report(r.router.Report())
+	}
 	return r.router.Route(key, size)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/internal/cli/flags"
 	"github.com/evenkeel/evenkeel/internal/cli/term"
 	"github.com/evenkeel/evenkeel/route"
 )
@@ -20,7 +21,7 @@ func (d *Delivery) Finish(inputErr error, notes ...string) error {
 	closeErr := d.producer.Close(d.ctx)
 	d.Release()
 	stats := d.producer.Stats()
-	for _, line := range slices.Concat(d.summary(stats), notes) {
+	for _, line := range slices.Concat(d.summary(stats), flags.Rehearsals(d.producer), notes) {
 		fmt.Fprintln(d.cmd.ErrOrStderr(), line)
 	}
 	if stats.NotWritten+stats.Unknown > 0 && d.resume != nil {

@@ -80,7 +80,9 @@ func (f *Metrics) Watch(collector prometheus.Collector) {
 	}
 }
 
+// WatchProducer also serves the keys that are being spread, which must not become labels.
 func (f *Metrics) WatchProducer(producer *evenkeel.Producer) {
+	f.Handle("GET /spreading", spreadingPage(producer))
 	f.Watch(metrics.NewProducerCollector(producer.Stats))
 }
 

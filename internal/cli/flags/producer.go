@@ -26,7 +26,7 @@ type Producer struct {
 	Metrics   Metrics
 	Topic     string
 	Routing   route.Config
-	followLag string
+	steering  Steering
 	codec     string
 	onStall   string
 	spoolDir  string
@@ -42,7 +42,7 @@ func (f *Producer) Register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVarP(&f.Topic, "topic", "t", "", "`topic` to send to")
 	flags.TextVar(&f.Routing.Spread, "spread", f.Routing.Spread, "`keys` that may leave home, and give up their order: none, released, hot or all")
-	flags.StringVar(&f.followLag, "follow-lag", "", "spread so that this consumer `group` waits equally long on each partition")
+	f.steering.Register(cmd)
 	flags.TextVar(&f.Routing.Hash, "hash", f.Routing.Hash, "`hash` that finds a key's home: murmur2, crc32, fnv1a or java-string")
 	flags.StringVarP(&f.codec, "compression", "z", "", "`codec`: none, gzip, snappy, lz4 or zstd")
 	flags.StringVar(&f.onStall, "on-stall", "", "`policy` for a stalled partition's keys: spool (default), reject, wait or reroute")
@@ -101,7 +101,9 @@ func (f *Producer) Config(cmd *cobra.Command) (evenkeel.ProducerConfig, error) {
 		return config, err
 	}
 	config.Routing, config.SpoolDir, config.SpoolBytes = f.Routing, f.spoolDir, int64(f.spoolSize)
-	config.FollowLag = f.followLag
+	if err := f.steering.Apply(&config); err != nil {
+		return config, err
+	}
 	policy, known := stallPolicies[f.onStall]
 	if f.onStall == "" {
 		policy, known = evenkeel.StallSpool, true
@@ -119,8 +121,6 @@ func (f *Producer) Config(cmd *cobra.Command) (evenkeel.ProducerConfig, error) {
 		return config, term.Usagef("a spool needs acknowledgements, so it does not go with acks=0")
 	case f.spoolSize < 1<<20:
 		return config, term.Usagef("--spool-size is %v: the least is 1MiB", &f.spoolSize)
-	case f.followLag != "" && f.Routing.Strategy != route.ByKey:
-		return config, term.Usagef("--follow-lag steers spreading, which --strategy %v does not use", f.Routing.Strategy)
 	case f.Topic == "":
 		return config, term.Usagef("-t cannot be empty")
 	case cmd.Flags().Changed("rate") && !(f.Rate > 0 && f.Rate < math.Inf(1)):

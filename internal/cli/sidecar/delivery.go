@@ -26,7 +26,7 @@ type deliveryFlags struct {
 	topics    []string
 	spread    []string
 	onStall   []string
-	followLag string
+	steering  flags.Steering
 	spoolDir  string
 	spoolSize flags.ByteSize
 }
@@ -38,7 +38,7 @@ func (f *deliveryFlags) register(cmd *cobra.Command) {
 	set.StringSliceVar(&f.topics, "topics", nil, "let clients see and write only these `topics`")
 	set.StringSliceVar(&f.spread, "spread", nil, "let a topic's keys leave home and give up their order, as `topic=keys`: released, hot or all; may be repeated")
 	set.StringSliceVar(&f.onStall, "on-stall", nil, "move a stalled partition's keys, as `topic=reroute`, or reroute alone for the topics of --spread and --topics; may be repeated")
-	set.StringVar(&f.followLag, "follow-lag", "", "spread so that this consumer `group` waits equally long on each partition")
+	f.steering.Register(cmd)
 	set.StringVar(&f.spoolDir, "spool", "", "keep a stalled partition's records in this `directory`, and answer from there")
 	set.Var(&f.spoolSize, "spool-size", "most disk space for the spool")
 	_ = cmd.MarkFlagDirname("spool") // the flag exists
@@ -49,10 +49,11 @@ func (f *deliveryFlags) configure(cmd *cobra.Command, config *sidecar.Config) er
 	if err != nil {
 		return err
 	}
-	p.SpoolDir, p.SpoolBytes, p.FollowLag = f.spoolDir, int64(f.spoolSize), f.followLag
+	p.SpoolDir, p.SpoolBytes = f.spoolDir, int64(f.spoolSize)
 	var problems term.Problems
 	f.readSpread(&p, &problems)
 	f.readOnStall(&p, &problems)
+	problems = append(problems, f.steering.Apply(&p))
 	for _, topic := range slices.Concat(f.topics, namedTopics(p)) {
 		err := flags.CheckTopicName(topic)
 		problems.Require(err == nil, "%w", err)
@@ -65,7 +66,8 @@ func (f *deliveryFlags) configure(cmd *cobra.Command, config *sidecar.Config) er
 	problems.Require(spools || !changed("spool-size"), "--spool-size needs --spool")
 	problems.Require(f.spoolSize >= 1<<20, "--spool-size is %v: the least is 1MiB", &f.spoolSize)
 	problems.Require(spools || len(f.onStall) == 0, "--on-stall needs --spool: a batch that may have been written cannot move, and would hold up its client")
-	problems.Require(f.followLag == "" || len(f.spread) > 0, "--follow-lag steers spreading, so it needs --spread")
+	problems.Require(p.FollowLag == "" || len(f.spread) > 0, "--follow-lag steers spreading, so it needs --spread")
+	problems.Require(!p.PreferRack || len(f.spread) > 0, "--prefer-rack steers spreading, so it needs --spread")
 	problems.Require(p.Acks == evenkeel.AcksAll, "%w: remove acks from -F and -X", sidecar.ErrWeakAcks)
 	config.Producer, config.Topics = p, f.topics
 	return errors.Join(problems...)

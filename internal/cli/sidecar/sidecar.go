@@ -98,6 +98,9 @@ func (c *command) run(cmd *cobra.Command, _ []string) error {
 		config.Producer.Logger.Warn("cannot tell systemd that the sidecar is ready", "cause", err)
 	}
 	err = server.Serve(cmd.Context(), listener)
+	for _, line := range flags.Rehearsals(server.Producer()) {
+		fmt.Fprintln(cmd.ErrOrStderr(), line)
+	}
 	if left := c.delivery.cluster.SpoolAdvice(server.Producer().Stats(), config.Producer.SpoolDir); left != nil {
 		term.PrintError(cmd.ErrOrStderr(), left) // the next start goes on with them, so this is no failure
 	}
