@@ -20,6 +20,7 @@ import (
 
 	"github.com/evenkeel/evenkeel/internal/cli/flags"
 	"github.com/evenkeel/evenkeel/internal/cli/term"
+	"github.com/evenkeel/evenkeel/internal/clientprops"
 )
 
 // Main runs this process's command line and returns its exit status. The first
@@ -58,7 +59,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case ctx.Err() != nil && err == ctx.Err(): //nolint:errorlint // a wrapped one has more to say
 		err = errors.New("interrupted")
 	}
-	term.PrintError(stderr, errors.Join(err, flags.ConnectionAdvice(err)))
+	term.PrintError(stderr, errors.Join(err, flags.ConnectionAdvice(err), clientprops.CertificateAdvice(err)))
 	return term.ExitFailed
 }
 
@@ -68,6 +69,7 @@ func prepare(cmd *cobra.Command, started *bool) {
 	run := cmd.RunE
 	if !cmd.Runnable() {
 		run = runGroup
+		cmd.SetFlagErrorFunc(blameUnknownCommand)
 	}
 	if run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -85,6 +87,14 @@ func runGroup(cmd *cobra.Command, args []string) error {
 		return term.Usagef("unknown command %q for %q", args[0], cmd.CommandPath())
 	}
 	return cmd.Help()
+}
+
+// blameUnknownCommand names a mistyped command, and not the first of its flags.
+func blameUnknownCommand(cmd *cobra.Command, err error) error {
+	if args := cmd.Flags().Args(); cmd.HasSubCommands() && len(args) > 0 {
+		return runGroup(cmd, args)
+	}
+	return err
 }
 
 type lockedWriter struct {

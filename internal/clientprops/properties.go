@@ -66,8 +66,9 @@ func (p *Properties) Brokers() []string {
 	brokers := list(p.Get(brokerNames...))
 	for i, broker := range brokers {
 		if _, address, ok := strings.Cut(broker, "://"); ok {
-			brokers[i] = address
+			broker = address
 		}
+		brokers[i] = strings.TrimRight(broker, "/") // as a URL is often written
 	}
 	return brokers
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -77,6 +78,18 @@ func (p *Properties) tlsConfig() (*tls.Config, error) {
 		config.VerifyConnection = func(state tls.ConnectionState) error { return verifyChain(state.PeerCertificates, roots) }
 	}
 	return config, nil
+}
+
+// CertificateAdvice explains the refusal of a certificate that names its host
+// only in the Common Name, which Java accepts and Go does not. It is nil for other errors.
+func CertificateAdvice(err error) error {
+	mismatch, ok := errors.AsType[x509.HostnameError](err)
+	if !ok || len(mismatch.Certificate.DNSNames)+len(mismatch.Certificate.IPAddresses) > 0 {
+		return nil
+	}
+	return fmt.Errorf("the broker's certificate has only a Common Name (%q), and evenkeel looks for the host in subjectAltName. "+
+		"Issue it again with %s there. Until then, -X ssl.endpoint.identification.algorithm=none accepts any certificate of your authority, whatever its host",
+		mismatch.Certificate.Subject.CommonName, mismatch.Host)
 }
 
 // verifyChain is the usual check without the host name, for which crypto/tls has no switch.

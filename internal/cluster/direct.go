@@ -2,8 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -46,37 +44,4 @@ func (c *Control) Offsets(ctx context.Context, leader, topic string, partitions 
 		}
 	}
 	return offsets, nil
-}
-
-// CreateTopic makes sure that a topic exists. It leaves one that does as it is.
-func (c *Control) CreateTopic(ctx context.Context, name string, partitions int32, replicas int16, configs map[string]string) error {
-	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: partitions, ReplicationFactor: replicas}
-	for key, value := range configs {
-		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
-	}
-	outcome := func(response kmsg.Response) error {
-		for _, t := range response.(*kmsg.CreateTopicsResponse).Topics {
-			if err := kerr.ErrorForCode(t.ErrorCode); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-				return fmt.Errorf("%w %s", err, text(t.ErrorMessage))
-			}
-		}
-		return nil
-	}
-	response, err := c.ask(ctx, question{
-		request: func() kmsg.Request {
-			request := kmsg.NewPtrCreateTopicsRequest()
-			request.Topics = []kmsg.CreateTopicsRequestTopic{topic}
-			return request
-		},
-		check: func(response kmsg.Response) error {
-			if err := outcome(response); kerr.IsRetriable(err) {
-				return err // such as "not the controller"
-			}
-			return nil
-		},
-	})
-	if err != nil {
-		return err
-	}
-	return outcome(response)
 }

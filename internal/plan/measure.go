@@ -68,7 +68,7 @@ func Plateau(all []Measurement) Measurement {
 // Measure writes to a scratch topic as fast as one producer can, and removes the
 // topic, also after a failure or when ctx ends.
 func (t Trial) Measure(ctx context.Context, client *kgo.Client, partitions int32) (_ Measurement, err error) {
-	topic := Topic{ScratchPrefix + strings.ToLower(rand.Text()[:12]), partitions, t.Replicas, SafeSettings(t.Replicas)}
+	topic := Topic{ScratchPrefix + strings.ToLower(rand.Text()[:12]), partitions, t.Replicas, map[string]string{}, SafeSettings(t.Replicas)}
 	topic.Settings["retention.ms"] = scratchRetention
 	topic.Settings["cleanup.policy"] = "delete"
 

@@ -1,4 +1,4 @@
-// Package topic is the command that creates topics with safe settings.
+// Package topic holds the commands that create topics with safe settings, and list them.
 package topic
 
 import (
@@ -22,10 +22,10 @@ import (
 func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "topic",
-		Short:   "Create topics with safe settings",
+		Short:   "Create topics with safe settings, and list them",
 		Example: "  evenkeel topic create -b kafka1:9092 orders --partitions 24",
 	}
-	cmd.AddCommand(newTopicCreateCommand())
+	cmd.AddCommand(newTopicCreateCommand(), newTopicListCommand())
 	return cmd
 }
 
@@ -43,10 +43,11 @@ func newTopicCreateCommand() *cobra.Command {
 		Use:   "create [TOPIC]",
 		Short: "Create a topic that survives the loss of a broker",
 		Long: `Create a topic with 3 replicas, a minimum ISR of 2 and no unclean election.
+A setting that the cluster's defaults already give is not stored on the topic.
 With fewer than 3 brokers, choose the replicas yourself with --replicas.
 A weaker choice is carried out, with a warning that says what it risks.`,
 		Example: `  evenkeel topic create -b kafka1:9092 orders --partitions 24
-  evenkeel topic create -b kafka1:9092 orders --set retention.ms=86400000 --dry-run
+  evenkeel topic create -b kafka1:9092 clickstream --set retention.ms=86400000 --dry-run
   evenkeel topic create -b localhost:9092 scratch --replicas 1`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: f.run,
@@ -67,8 +68,9 @@ A weaker choice is carried out, with a warning that says what it risks.`,
 // createdTopic is the --json form.
 type createdTopic struct {
 	plan.Topic
-	Created bool     `json:"created"`
-	Risks   []string `json:"risks"`
+	Inherited []string `json:"inherited"` // the safe settings that are left to the cluster
+	Created   bool     `json:"created"`
+	Risks     []string `json:"risks"`
 }
 
 func (f *topicCreateFlags) run(cmd *cobra.Command, args []string) error {
@@ -110,7 +112,17 @@ func (f *topicCreateFlags) run(cmd *cobra.Command, args []string) error {
 	for _, name := range slices.Sorted(maps.Keys(f.topic.Settings)) {
 		parts = append(parts, name+"="+f.topic.Settings[name])
 	}
-	return f.report(cmd, createdTopic{f.topic, !f.dryRun, risks}, fmt.Sprintf("%s topic %s: %s.", verb, f.topic.Name, strings.Join(parts, ", ")))
+	result := createdTopic{Topic: f.topic, Inherited: []string{}, Created: !f.dryRun, Risks: risks}
+	for _, name := range slices.Sorted(maps.Keys(f.topic.Safety)) {
+		if _, stored := f.topic.Settings[name]; !stored {
+			result.Inherited = append(result.Inherited, name)
+		}
+	}
+	text := fmt.Sprintf("%s topic %s: %s.", verb, f.topic.Name, strings.Join(parts, ", "))
+	if len(result.Inherited) > 0 {
+		text += " The cluster's default applies for " + strings.Join(result.Inherited, " and ") + "."
+	}
+	return f.report(cmd, result, text)
 }
 
 func (f *topicCreateFlags) report(cmd *cobra.Command, result any, text string) error {
@@ -139,7 +151,7 @@ func (f *topicCreateFlags) validate(cmd *cobra.Command, args []string) error {
 
 // chooseSettings lays the user's settings over the safe ones, and says what they risk.
 func (f *topicCreateFlags) chooseSettings(cmd *cobra.Command) (risks []string, err error) {
-	settings := plan.SafeSettings(f.topic.Replicas)
+	settings := map[string]string{}
 	for _, setting := range f.settings {
 		name, value, ok := strings.Cut(setting, "=")
 		if name = strings.TrimSpace(name); !ok || name == "" {
@@ -153,11 +165,13 @@ func (f *topicCreateFlags) chooseSettings(cmd *cobra.Command) (risks []string, e
 	if cmd.Flags().Changed("min-isr") {
 		settings[audit.MinISRName] = strconv.Itoa(int(f.minISR))
 	}
+	f.topic.Settings, f.topic.Safety = settings, plan.SafeSettings(f.topic.Replicas)
+	settings = maps.Clone(f.topic.Safety)
+	maps.Copy(settings, f.topic.Settings)
 	replicas := int(f.topic.Replicas)
 	minISR, _ := strconv.Atoi(settings[audit.MinISRName])
 	if minISR < 1 || minISR > replicas {
 		return nil, term.Usagef("the minimum ISR is %s, must be from 1 to the number of replicas, %d", settings[audit.MinISRName], replicas)
 	}
-	f.topic.Settings = settings
 	return audit.TopicRisks(replicas, minISR, strings.EqualFold(settings[audit.UncleanName], "true")), nil
 }

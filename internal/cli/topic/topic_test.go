@@ -1,8 +1,10 @@
 package topic
 
 import (
+	"slices"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/evenkeel/evenkeel/internal/cli/term"
@@ -16,9 +18,11 @@ func TestTopicsAreSafeByDefault(t *testing.T) {
 	clitest.CreateTopic(t, address, "orders --dry-run").WantStatus(term.ExitDone).WantStdout("Would create topic orders: 9 partitions, 3 replicas")
 	clitest.WantTopics(t, address)
 
-	asked := make(chan kmsg.CreateTopicsRequestTopic, 10)
+	asked := make(chan kmsg.CreateTopicsRequestTopic, 100)
 	cluster.Fake().ControlKey(kmsg.CreateTopics.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		asked <- request.(*kmsg.CreateTopicsRequest).Topics[0]
+		if create := request.(*kmsg.CreateTopicsRequest); !create.ValidateOnly {
+			asked <- create.Topics[0]
+		}
 		return nil, nil, false
 	})
 	if result := clitest.CreateTopic(t, address, "-t orders --partitions 4 --set retention.ms=1000").WantStatus(term.ExitDone); result.Stderr != "" {
@@ -33,10 +37,41 @@ func TestTopicsAreSafeByDefault(t *testing.T) {
 		t.Errorf("asked for %+v with %v", topic, settings)
 	}
 	clitest.WantTopics(t, address, "orders")
+	clitest.Run(t, "", "topic", "list", "-b", "plaintext://"+address+"/").WantStatus(term.ExitDone).WantStdout("orders           4         3")
+	clitest.Run(t, "", "topic", "lsit", "-b", address).WantStatus(term.ExitUsage).WantStderr(`unknown command "lsit"`)
 
 	clitest.CreateTopic(t, address, "orders").WantStatus(term.ExitFailed).WantStderr("already exists")
 	clitest.CreateTopic(t, address, "orders --if-not-exists --json").WantStatus(term.ExitDone).WantStdout(`"created": false`)
 	clitest.CreateTopic(t, address, "weak --min-isr 1 --set unclean.leader.election.enable=true").WantStatus(term.ExitDone).WantStderr("leader alone", "may become leader")
+}
+
+func TestAPolicyMayForbidWhatTheDefaultsAlreadyGive(t *testing.T) {
+	const unclean = "unclean.leader.election.enable"
+	// The default is empty for a user who may not see it.
+	for byDefault, status := range map[string]int{"false": term.ExitDone, "": term.ExitDone, "true": term.ExitFailed} {
+		cluster := keeltest.New(t, keeltest.Config{})
+		cluster.Fake().ControlKey(kmsg.CreateTopics.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			cluster.Fake().KeepControl()
+			create, response := request.(*kmsg.CreateTopicsRequest), request.ResponseKind().(*kmsg.CreateTopicsResponse)
+			answer := kmsg.CreateTopicsResponseTopic{Topic: create.Topics[0].Topic}
+			switch {
+			case slices.ContainsFunc(create.Topics[0].Configs, func(c kmsg.CreateTopicsRequestTopicConfig) bool { return c.Name == unclean }):
+				answer.ErrorCode, answer.ErrorMessage = kerr.PolicyViolation.Code, new("not yours to set")
+			case !create.ValidateOnly:
+				return nil, nil, false
+			case byDefault != "":
+				answer.Configs = []kmsg.CreateTopicsResponseTopicConfig{{Name: unclean, Value: &byDefault}}
+			}
+			response.Topics = append(response.Topics, answer)
+			return response, nil, true
+		})
+		c := clitest.On(t, cluster.Addrs())
+		if result := c.Do("topic create orders").WantStatus(status); status == term.ExitDone {
+			result.WantStdout("min.insync.replicas=2. The cluster's default applies for " + unclean)
+			c.Do("keys release -t orders k").WantStatus(term.ExitDone)
+		}
+		c.Do("topic create other --set " + unclean + "=false").WantStatus(term.ExitFailed).WantStderr("not yours to set")
+	}
 }
 
 func TestASmallClusterNeedsAnExplicitChoice(t *testing.T) {
