@@ -2,9 +2,19 @@
 groups:
   - name: evenkeel
     rules:
-      # Summed over all producers, since one alone may rightly be idle or uneven.
+      # What "top --metrics" reads from the cluster covers every client, so it comes first.
+      # Otherwise it is the sum over all producers, since one alone may rightly be idle or uneven.
       - record: topic_partition:evenkeel_acknowledged_records:rate2m
-        expr: sum by (topic, partition) (rate(evenkeel_producer_partition_acknowledged_records_total[2m]))
+        expr: |
+          max by (topic, partition) (rate(evenkeel_cluster_partition_records_total[2m]))
+          or
+          sum by (topic, partition) (rate(evenkeel_producer_partition_acknowledged_records_total[2m]))
+
+      - record: group_topic:evenkeel_lag_records:sum
+        expr: |
+          sum by (group, topic) (max by (group, topic, partition) (evenkeel_cluster_lag_records))
+          or
+          sum by (group, topic) (evenkeel_consumer_partition_lag_records)
 
       - record: topic:evenkeel_acknowledged_records:rate2m
         expr: sum by (topic) (topic_partition:evenkeel_acknowledged_records:rate2m)
@@ -73,15 +83,20 @@ groups:
           summary: Part of the spool of {{ $labels.instance }} could not be read.
 
       - alert: EvenkeelLagGrowing
-        expr: |
-          sum by (group, topic) (evenkeel_consumer_partition_lag_records)
-          > sum by (group, topic) (evenkeel_consumer_partition_lag_records offset 5m)
-          > 1000
+        expr: group_topic:evenkeel_lag_records:sum > group_topic:evenkeel_lag_records:sum offset 5m > 1000
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: Group {{ $labels.group }} keeps falling behind on {{ $labels.topic }}.
+
+      # The figure lasts only until the group commits again, which may be within one scrape.
+      - alert: EvenkeelGroupLostRecords
+        expr: max by (group, topic) (max_over_time(evenkeel_cluster_lost_records[15m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Records of {{ $labels.topic }} were deleted before group {{ $labels.group }} had committed them.
 
       # Like damage, this can happen before the first scrape. It lasts until the records are dealt with.
       - alert: EvenkeelRecordsSetAside

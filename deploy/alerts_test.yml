@@ -197,3 +197,37 @@ tests:
           - exp_labels: {group: down, severity: critical}
             exp_annotations: {summary: Group down has paused because its handler keeps failing.}
       - {eval_time: 10m, alertname: EvenkeelConsumerOutage}
+
+  - name: top sees other clients, and a second copy of it counts nothing twice
+    interval: 30s
+    input_series:
+      - {series: 'evenkeel_cluster_partition_records_total{topic="stops", partition="0"}', values: 0+3000x20 60000x60}
+      - {series: 'evenkeel_cluster_partition_records_total{topic="uneven", partition="0"}', values: 0+9000x80}
+      - {series: 'evenkeel_cluster_partition_records_total{topic="uneven", partition="1"}', values: 0+1000x80}
+      - {series: 'evenkeel_producer_partition_acknowledged_records_total{topic="uneven", partition="1"}', values: 0+1000x80}
+      - {series: 'evenkeel_cluster_lag_records{instance="a", group="slow", topic="t", partition="0"}', values: 0+250x80}
+      - {series: 'evenkeel_cluster_lag_records{instance="a", group="close", topic="t", partition="0"}', values: 600+1x80}
+      - {series: 'evenkeel_cluster_lag_records{instance="b", group="close", topic="t", partition="0"}', values: 600+1x80}
+      - {series: 'evenkeel_cluster_lost_records{group="slow", topic="t", partition="0"}', values: 0x30 40 0x50}
+    alert_rule_test:
+      - eval_time: 22m
+        alertname: EvenkeelTopicSilent
+        exp_alerts:
+          - exp_labels: {topic: stops, severity: critical}
+            exp_annotations: {summary: Traffic to stops has fallen to zero.}
+      - eval_time: 22m
+        alertname: EvenkeelTopicSkewed
+        exp_alerts:
+          - exp_labels: {topic: uneven, severity: warning}
+            exp_annotations: {summary: The busiest partition of uneven takes 1.8 times the mean.}
+      - eval_time: 22m
+        alertname: EvenkeelLagGrowing
+        exp_alerts:
+          - exp_labels: {group: slow, topic: t, severity: warning}
+            exp_annotations: {summary: Group slow keeps falling behind on t.}
+      - eval_time: 22m
+        alertname: EvenkeelGroupLostRecords
+        exp_alerts:
+          - exp_labels: {group: slow, topic: t, severity: critical}
+            exp_annotations: {summary: Records of t were deleted before group slow had committed them.}
+      - {eval_time: 35m, alertname: EvenkeelGroupLostRecords}

@@ -29,6 +29,7 @@ import (
 
 	"github.com/evenkeel/evenkeel"
 	"github.com/evenkeel/evenkeel/internal/sidecar"
+	"github.com/evenkeel/evenkeel/internal/top"
 	"github.com/evenkeel/evenkeel/keeltest"
 	"github.com/evenkeel/evenkeel/metrics"
 )
@@ -106,6 +107,10 @@ func startTraffic(t *testing.T) *httptest.Server {
 	must(t, err)
 	t.Cleanup(relay.Close)
 	registry.MustRegister(relay.Collectors()...)
+	watcher, err := top.Start(t.Context(), top.Config{Brokers: cluster.Addrs(), List: true})
+	must(t, err)
+	t.Cleanup(watcher.Close)
+	registry.MustRegister(top.Collector(func() top.Snapshot { return watcher.Snapshot(t.Context(), 50*time.Millisecond) }))
 	server := httptest.NewServer(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	t.Cleanup(server.Close)
 	return server

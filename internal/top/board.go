@@ -22,21 +22,23 @@ const (
 
 	anyBroker = -1
 	latest    = -1 // ListOffsets' timestamp for the high watermark
+	earliest  = -2 // and for the log's start
 )
 
 // board holds what the brokers have said. It does no I/O and reads no clock.
 type board struct {
-	group string
-	named bool // the user named the topics
+	named, namedGroups bool // the user named the topics, or the groups
+	list               bool // see Config.List
+	resolution         time.Duration
+	round              int // counts the readings, from 1
 
 	addresses map[int32]string
 	topics    []*topic // by name
 	described time.Time
 	byPlace   map[topicPartition]*partition
 
-	coordinator int32 // anyBroker until one has answered for the group
-	commits     map[topicPartition]int64
-	groupErr    error
+	groups map[string]*group
+	listed map[int32]bool // by broker: it has given the whole list of its groups
 
 	inquiries map[int32]inquiry // by broker; metadata is asked of anyBroker
 }
@@ -54,10 +56,20 @@ type topic struct {
 }
 
 type partition struct {
-	id, leader    int32
+	place         topicPartition
+	leader        int32
 	replicas, isr []int32
 	ends          []reading // oldest first
 	err           *kerr.Error
+
+	// These are kept only while groups are watched.
+	start, earlierStart logStart
+	history             history
+}
+
+type logStart struct {
+	round  int // that was the latest when the answer came; 0 for none
+	offset int64
 }
 
 type reading struct {
@@ -79,19 +91,15 @@ func (b *board) trouble(broker int32, now time.Time) error {
 	return q.err
 }
 
-// shown narrows a whole cluster to the group's topics, once those are known.
+// shown narrows a whole cluster to the named groups' topics, once those are known.
 func (b *board) shown() []*topic {
-	narrow := !b.named && slices.ContainsFunc(b.topics, b.hasCommits)
-	return slices.DeleteFunc(slices.Clone(b.topics), func(t *topic) bool {
-		return t.err != nil || narrow && !b.hasCommits(t)
-	})
-}
-
-func (b *board) hasCommits(t *topic) bool {
-	return slices.ContainsFunc(t.partitions, func(p *partition) bool {
-		_, ok := b.commits[topicPartition{t.name, p.id}]
-		return ok
-	})
+	read := map[string]bool{}
+	if b.namedGroups && !b.named {
+		for p := range b.unread() {
+			read[p.place.topic] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(b.topics), func(t *topic) bool { return t.err != nil || len(read) > 0 && !read[t.name] })
 }
 
 func (b *board) noteMetadata(response *kmsg.MetadataResponse, now time.Time) {
@@ -99,8 +107,10 @@ func (b *board) noteMetadata(response *kmsg.MetadataResponse, now time.Time) {
 	for _, broker := range response.Brokers {
 		b.addresses[broker.NodeID] = cluster.Address(broker.Host, broker.Port)
 	}
-	if _, ok := b.addresses[b.coordinator]; !ok {
-		b.coordinator = anyBroker
+	for _, g := range b.groups {
+		if _, ok := b.addresses[g.coordinator]; !ok {
+			g.coordinator = anyBroker
+		}
 	}
 	before := b.byPlace
 	b.topics, b.byPlace = nil, map[topicPartition]*partition{}
@@ -116,61 +126,81 @@ func (b *board) noteMetadata(response *kmsg.MetadataResponse, now time.Time) {
 		}
 		for _, d := range described.Partitions {
 			place := topicPartition{t.name, d.Partition}
-			p := cmp.Or(before[place], &partition{id: d.Partition})
+			p := cmp.Or(before[place], &partition{place: place})
 			p.leader, p.replicas, p.isr = d.Leader, d.Replicas, d.ISR
 			t.partitions, b.byPlace[place] = append(t.partitions, p), p
 		}
-		slices.SortFunc(t.partitions, func(a, b *partition) int { return cmp.Compare(a.id, b.id) })
+		slices.SortFunc(t.partitions, func(a, b *partition) int { return cmp.Compare(a.place.partition, b.place.partition) })
 		b.topics = append(b.topics, t)
 	}
 	slices.SortFunc(b.topics, func(a, b *topic) int { return cmp.Compare(a.name, b.name) })
 }
 
-// endsRequests returns, for every broker, the request for the partitions that it leads.
-func (b *board) endsRequests() map[int32]*kmsg.ListOffsetsRequest {
-	requests := map[int32]*kmsg.ListOffsetsRequest{}
+// offsetsRequests asks every broker about the partitions that it leads.
+func (b *board) offsetsRequests(moment int64) map[int32]*kmsg.ListOffsetsRequest {
+	led := map[int32]map[topicPartition]int64{}
 	for id := range b.addresses {
-		requests[id] = kmsg.NewPtrListOffsetsRequest()
+		led[id] = map[topicPartition]int64{}
 	}
 	for _, t := range b.shown() {
 		for _, p := range t.partitions {
-			r := requests[p.leader]
-			if r == nil {
-				continue
+			if moments := led[p.leader]; moments != nil {
+				moments[p.place] = moment
 			}
-			if len(r.Topics) == 0 || r.Topics[len(r.Topics)-1].Topic != t.name {
-				r.Topics = append(r.Topics, kmsg.ListOffsetsRequestTopic{Topic: t.name})
-			}
-			wanted := kmsg.NewListOffsetsRequestTopicPartition()
-			wanted.Partition, wanted.Timestamp = p.id, latest
-			last := &r.Topics[len(r.Topics)-1]
-			last.Partitions = append(last.Partitions, wanted)
 		}
+	}
+	requests := map[int32]*kmsg.ListOffsetsRequest{}
+	for id, moments := range led {
+		requests[id] = offsetsRequest(moments)
 	}
 	return requests
 }
 
-// noteEnds reports whether the broker refused a partition, as it does when the metadata is behind.
-func (b *board) noteEnds(broker int32, response *kmsg.ListOffsetsResponse, now time.Time) (refused bool) {
+func offsetsRequest(moments map[topicPartition]int64) *kmsg.ListOffsetsRequest {
+	byTopic := map[string][]kmsg.ListOffsetsRequestTopicPartition{}
+	for place, moment := range moments {
+		wanted := kmsg.NewListOffsetsRequestTopicPartition()
+		wanted.Partition, wanted.Timestamp = place.partition, moment
+		byTopic[place.topic] = append(byTopic[place.topic], wanted)
+	}
+	request := kmsg.NewPtrListOffsetsRequest()
+	for name, partitions := range byTopic {
+		request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: name, Partitions: partitions})
+	}
+	return request
+}
+
+func (b *board) eachAnswer(response *kmsg.ListOffsetsResponse, note func(*partition, kmsg.ListOffsetsResponseTopicPartition)) {
 	for _, t := range response.Topics {
 		for _, answer := range t.Partitions {
-			p := b.byPlace[topicPartition{t.Topic, answer.Partition}]
-			if p == nil || p.leader != broker {
-				continue // a late answer from a former leader
-			}
-			if p.err = kerr.TypedErrorForCode(answer.ErrorCode); p.err != nil {
-				refused = true
-			} else {
-				p.noteEnd(reading{now, answer.Offset})
+			if p := b.byPlace[topicPartition{t.Topic, answer.Partition}]; p != nil {
+				note(p, answer)
 			}
 		}
 	}
+}
+
+// noteEnds reports whether the broker refused a partition, as it does when the metadata is behind.
+func (b *board) noteEnds(broker int32, response *kmsg.ListOffsetsResponse, now time.Time) (refused bool) {
+	b.eachAnswer(response, func(p *partition, answer kmsg.ListOffsetsResponseTopicPartition) {
+		if p.leader != broker {
+			return // a late answer from a former leader
+		}
+		if p.err = kerr.TypedErrorForCode(answer.ErrorCode); p.err != nil {
+			refused = true
+			return
+		}
+		p.noteEnd(reading{now, answer.Offset})
+		if b.watchesGroups() {
+			p.history.add(mark{now.UnixMilli(), answer.Offset})
+		}
+	})
 	return refused
 }
 
 func (p *partition) noteEnd(r reading) {
 	if n := len(p.ends); n > 0 && r.offset < p.ends[n-1].offset {
-		p.ends = nil // the log was cut, or the topic made anew
+		p.ends, p.history, p.start = nil, nil, logStart{} // the log was cut, or the topic made anew
 	}
 	p.ends = append(p.ends, r)
 	for len(p.ends) > 2 && r.at.Sub(p.ends[1].at) >= rateWindow {
@@ -178,56 +208,10 @@ func (p *partition) noteEnd(r reading) {
 	}
 }
 
-// commitsRequest returns nil if the broker need not be asked. Until one answers,
-// all are: FindCoordinator would make a new cluster create its offsets topic.
-func (b *board) commitsRequest(broker int32, now time.Time) *kmsg.OffsetFetchRequest {
-	if b.group == "" || broker != b.coordinator && b.groupProblem(now) == "" {
-		return nil
-	}
-	group := kmsg.NewOffsetFetchRequestGroup() // naming no topics means all
-	group.Group = b.group
-	request := kmsg.NewPtrOffsetFetchRequest()
-	request.Group, request.Groups = b.group, []kmsg.OffsetFetchRequestGroup{group}
-	return request
-}
-
-func (b *board) noteCommits(broker int32, response *kmsg.OffsetFetchResponse) {
-	code, commits := b.readCommits(response)
-	switch err := kerr.ErrorForCode(code); {
-	case err == nil, errors.Is(err, kerr.GroupIDNotFound):
-		b.coordinator, b.commits, b.groupErr = broker, commits, nil
-	case !kerr.IsRetriable(err):
-		b.groupErr = err
-	case broker == b.coordinator:
-		b.coordinator = anyBroker
-	}
-}
-
-// readCommits knows the response's three shapes: one group up to version 7,
-// then a list of groups, whose topics have ids in place of names from version 10.
-func (b *board) readCommits(response *kmsg.OffsetFetchResponse) (code int16, commits map[topicPartition]int64) {
-	code, commits = response.ErrorCode, map[topicPartition]int64{}
-	note := func(topic string, partition int32, offset int64, code int16) {
-		if code == 0 && offset >= 0 {
-			commits[topicPartition{topic, partition}] = offset
+func (b *board) noteStarts(broker int32, response *kmsg.ListOffsetsResponse) {
+	b.eachAnswer(response, func(p *partition, answer kmsg.ListOffsetsResponseTopicPartition) {
+		if p.leader == broker && answer.ErrorCode == 0 {
+			p.earlierStart, p.start = p.start, logStart{b.round, answer.Offset}
 		}
-	}
-	for _, t := range response.Topics {
-		for _, p := range t.Partitions {
-			note(t.Topic, p.Partition, p.Offset, p.ErrorCode)
-		}
-	}
-	names := map[[16]byte]string{}
-	for _, t := range b.topics {
-		names[t.id] = t.name
-	}
-	for _, group := range response.Groups {
-		code = group.ErrorCode
-		for _, t := range group.Topics {
-			for _, p := range t.Partitions {
-				note(cmp.Or(t.Topic, names[t.TopicID]), p.Partition, p.Offset, p.ErrorCode)
-			}
-		}
-	}
-	return code, commits
+	})
 }

@@ -25,7 +25,7 @@ func TestKafkaShowsAFrozenBrokerLeaveTheISR(t *testing.T) {
 	defer client.Close()
 	produce(t, client, 10, 20, 30)
 
-	w, err := top.Start(t.Context(), top.Config{Brokers: c.Addrs(), Group: "billing"})
+	w, err := top.Start(t.Context(), top.Config{Brokers: c.Addrs(), Groups: []string{"billing"}})
 	must(t, err)
 	defer w.Close()
 	until := func(what string, holds func(top.Partition) bool) (s top.Snapshot) {

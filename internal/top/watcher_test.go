@@ -47,7 +47,7 @@ func play(t *testing.T, story func(*testing.T, scene), options ...kfake.Opt) {
 }
 
 func (s scene) config(group string, topics ...string) top.Config {
-	return top.Config{Brokers: s.Addrs(), Connection: cluster.Connection{Dial: s.Dial}, Topics: topics, Group: group}
+	return top.Config{Brokers: s.Addrs(), Connection: cluster.Connection{Dial: s.Dial}, Topics: topics, Groups: strings.Fields(group)}
 }
 
 func (s scene) watch(group string, topics ...string) *top.Watcher {

@@ -14,7 +14,7 @@ import (
 	"github.com/evenkeel/evenkeel/internal/top"
 )
 
-const topBarWidth = 12
+const topBarWidth = 8
 
 var topOrders = []string{"partition", "rate", "lag", "problem"}
 
@@ -33,10 +33,21 @@ func newTopPage(s top.Snapshot, order string) topPage {
 	}
 	var partitions []top.Partition
 	for _, t := range slices.SortedStableFunc(slices.Values(s.Topics), func(a, b top.Topic) int {
-		return compareForTop(order, top.Partition{Rate: a.Rate, Lag: a.Lag}, top.Partition{Rate: b.Rate, Lag: b.Lag})
+		line := func(t top.Topic) top.Partition {
+			return top.Partition{Rate: t.Rate, Progress: top.Progress{Lag: t.Lag}}
+		}
+		return compareForTop(order, line(a), line(b))
 	}) {
 		page.topics = append(page.topics, term.Printable(topSummary(t)))
 		partitions = append(partitions, t.Partitions...)
+	}
+	for _, g := range s.Groups {
+		for positions := range g.ByTopic() {
+			if total := top.Total(positions); len(s.Groups) > 1 {
+				page.topics = append(page.topics, term.Printable(fmt.Sprintf("group %s on %s: lag %s, %s behind",
+					g.Name, positions[0].Topic, topCount(total.Lag), topAge(total.LagSeconds))))
+			}
+		}
 	}
 	if len(s.Topics) == 0 {
 		page.topics = []string{"no topics"}
@@ -51,17 +62,17 @@ func newTopPage(s top.Snapshot, order string) topPage {
 	// Columns of no use are left out, so that the rest fit 80 cells.
 	const topicColumn, lagColumn = 0, 4
 	columns := func(cells ...string) []string {
-		if s.Group == "" {
-			cells = slices.Delete(cells, lagColumn, lagColumn+1)
+		if len(s.Groups) == 0 {
+			cells = slices.Delete(cells, lagColumn, lagColumn+2)
 		}
 		if len(s.Topics) == 1 {
 			cells = slices.Delete(cells, topicColumn, topicColumn+1)
 		}
 		return cells
 	}
-	titles := columns("TOPIC", "PARTITION", "RECORDS/S", strings.Repeat(" ", topBarWidth), "LAG", "LEADER", "ISR", "PROBLEM")
+	titles := columns("TOPIC", "PARTITION", "RECORDS/S", strings.Repeat(" ", topBarWidth), "LAG", "BEHIND", "LEADER", "ISR", "PROBLEM")
 	var numbers []int
-	for _, title := range []string{"PARTITION", "RECORDS/S", "LAG", "LEADER"} {
+	for _, title := range []string{"PARTITION", "RECORDS/S", "LAG", "BEHIND", "LEADER"} {
 		numbers = append(numbers, slices.Index(titles, title))
 	}
 	lines := term.NewTable(titles...).AlignRight(numbers...)
@@ -71,7 +82,7 @@ func newTopPage(s top.Snapshot, order string) topPage {
 			leader = strconv.Itoa(int(p.Leader))
 		}
 		lines.Row(columns(p.Topic, strconv.Itoa(int(p.Partition)), topRate(p.Rate), term.Bar(orNegative(p.Rate), busiest, topBarWidth),
-			topCount(p.Lag), leader, topISR(p), p.Problem)...)
+			topCount(p.Lag), topAge(p.LagSeconds), leader, topISR(p), p.Problem)...)
 	}
 	text := strings.Split(strings.TrimSuffix(lines.String(), "\n"), "\n")
 	page.heading, page.partitions = text[0], text[1:]
@@ -116,7 +127,17 @@ func topSummary(t top.Topic) string {
 	if t.Lag != nil {
 		summary += ", lag " + bound(func(p top.Partition) bool { return p.Lag == nil && orNegative(p.End) != 0 }) + topCount(t.Lag)
 	}
+	if t.LagSeconds != nil {
+		summary += ", " + bound(func(p top.Partition) bool { return p.Committed != nil && p.LagSeconds == nil }) + topAge(t.LagSeconds) + " behind"
+	}
 	return summary
+}
+
+func topAge(seconds *float64) string {
+	if seconds == nil {
+		return "-"
+	}
+	return top.Age(*seconds)
 }
 
 func topRate(rate *float64) string {

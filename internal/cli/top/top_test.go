@@ -42,20 +42,20 @@ func TestTopPrintsOneSnapshotIntoAPipe(t *testing.T) {
 
 func TestTopPage(t *testing.T) {
 	all := []int32{1, 2, 3}
-	page := newTopPage(top.Snapshot{Group: "g", Problems: []string{"\x1b[2J"}, Topics: []top.Topic{{
-		Name: "orders", Rate: new(2400.5), Lag: new(int64(1200)), Partitions: []top.Partition{
+	page := newTopPage(top.Snapshot{Groups: []top.Group{{Name: "g"}}, Problems: []string{"\x1b[2J"}, Topics: []top.Topic{{
+		Name: "orders", Rate: new(2400.5), Lag: new(int64(1200)), LagSeconds: new(42.0), Partitions: []top.Partition{
 			{Partition: 0, Leader: -1, Replicas: all, Problem: "no leader"},
-			{Partition: 1, Leader: 1, Replicas: all, ISR: all[:2], Rate: new(0.5), Lag: new(int64(0)), Problem: "under-replicated"},
-			{Partition: 2, Leader: 2, Replicas: all, ISR: all, Rate: new(2400.0), Lag: new(int64(1200))},
+			{Partition: 1, Leader: 1, Replicas: all, ISR: all[:2], Rate: new(0.5), Progress: top.Progress{Lag: new(int64(0)), LagSeconds: new(0.0)}, Problem: "under-replicated"},
+			{Partition: 2, Leader: 2, Replicas: all, ISR: all, Rate: new(2400.0), Progress: top.Progress{Lag: new(int64(1200)), LagSeconds: new(42.0)}},
 		},
 	}}}, "rate")
 	got := strings.Join(append([]string{page.problems[0], page.topics[0], page.heading}, page.partitions...), "\n")
 	const want = `warning: \x1b[2J
-orders: 3 partitions, at least 2,401 records/s, lag at least 1,200
-PARTITION  RECORDS/S                  LAG  LEADER  ISR          PROBLEM
-        2      2,400  ████████████  1,200       2  1,2,3
-        1        0.5  ▏                 0       1  1,2,(3)      under-replicated
-        0          -                    -    none  (1),(2),(3)  no leader`
+orders: 3 partitions, at least 2,401 records/s, lag at least 1,200, 42 s behind
+PARTITION  RECORDS/S              LAG  BEHIND  LEADER  ISR          PROBLEM
+        2      2,400  ████████  1,200    42 s       2  1,2,3
+        1        0.5  ▏             0     0 s       1  1,2,(3)      under-replicated
+        0          -                -       -    none  (1),(2),(3)  no leader`
 	if got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
