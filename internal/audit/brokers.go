@@ -57,7 +57,13 @@ func (s *Snapshot) checkBrokerSettings(f *findings, b Broker) {
 		settings: settings{findings: f, values: b.Settings},
 		brokers:  len(s.Brokers),
 		exists:   s.hasTopic,
-		dynamic:  s.tool("configs") + " --alter --entity-type brokers --entity-default --add-config ",
+		change: func(name, value string) string {
+			entity := "--entity-default"
+			if slices.Contains(b.Overrides, name) {
+				entity = fmt.Sprint("--entity-name ", b.ID)
+			}
+			return s.tool("configs") + alterBrokers + entity + " --add-config " + name + "=" + value
+		},
 	}
 	server.run()
 }

@@ -79,7 +79,7 @@ func (s *Snapshot) CheckBuffer(file File, producers int) ([]Stall, []Finding) {
 			// Three failovers' worth also covers Java's 30 s wait on a silent socket.
 			enough := math.Ceil(stall.BytesPerSecond/float64(producers)*3*failoverMillis/1000/(1<<20)) * (1 << 20)
 			config.add(bufferFills, fmt.Sprintf("%s; topic %s fills it in %.1f s", config.seen(bufferName, bufferBytes), stall.Topic, stall.FrozenSeconds),
-				fmt.Sprintf("%s=%.0f", bufferName, enough))
+				config.assign(bufferName, fmt.Sprintf("%.0f", enough)))
 		}
 	}
 	for _, b := range s.Brokers {

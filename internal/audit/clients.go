@@ -32,9 +32,9 @@ func CheckProducer(file File) []Finding {
 	})
 	switch acks {
 	case "0":
-		s.add(acksNone, s.seen(acksName, acks), acksName+"=all")
+		s.add(acksNone, s.seen(acksName, acks), s.assign(acksName, "all"))
 	case "1":
-		s.add(acksLeader, s.seen(acksName, acks), acksName+"=all")
+		s.add(acksLeader, s.seen(acksName, acks), s.assign(acksName, "all"))
 	}
 	neverRetries := checkRetries(s)
 	checkIdempotence(s, acks == "0" || acks == "1" || neverRetries)
@@ -42,19 +42,19 @@ func CheckProducer(file File) []Finding {
 }
 
 func checkIdempotence(s settings, ruledOut bool) {
-	const fix = idempotenceName + "=true"
+	fix := s.assign(idempotenceName, "true")
 	inFlightName := s.name("max.in.flight.requests.per.connection", "max.in.flight")
 	inFlight, _ := s.number(inFlightName, 5)
 	switch on, ok := s.flag(idempotenceName, !s.forLibrdkafka()); {
 	case !ok:
-	case !on && !s.has(idempotenceName):
+	case !on && !s.has(idempotenceName) && s.forLibrdkafka():
 		s.add(noIdempotent, s.seen(idempotenceName, on)+" in librdkafka", fix)
 	case !on:
 		s.add(noIdempotent, s.seen(idempotenceName, on), fix)
 	case ruledOut:
 		s.add(noIdempotent, "idempotence needs acks=all and retries", fix+" with acks=all and retries above 0")
 	case inFlight > 5:
-		s.add(manyInFlight, s.seen(inFlightName, inFlight), inFlightName+"=5")
+		s.add(manyInFlight, s.seen(inFlightName, inFlight), s.assign(inFlightName, "5"))
 	}
 }
 
@@ -70,11 +70,11 @@ func checkRetries(s settings) (never bool) {
 		backoff *= 2
 	}
 	if known && waited < failoverMillis {
-		s.add(fewRetries, fmt.Sprintf("%s lasts about %.1f s", s.seen(name, retries), float64(waited)/1000), name+"=2147483647")
+		s.add(fewRetries, fmt.Sprintf("%s lasts about %.1f s", s.seen(name, retries), float64(waited)/1000), s.assign(name, "2147483647"))
 	}
 	name = s.name("delivery.timeout.ms", "message.timeout.ms")
 	if timeout, ok := s.number(name, 120_000); ok && timeout > 0 && timeout <= failoverMillis { // 0 is librdkafka's "for ever"
-		s.add(fewRetries, s.seen(name, timeout), name+"=120000")
+		s.add(fewRetries, s.seen(name, timeout), s.assign(name, "120000"))
 	}
 	return known && retries == 0
 }
@@ -89,8 +89,8 @@ func CheckConsumer(file File) []Finding {
 	auto, known := s.flag(name, true)
 	// Without automatic storing, librdkafka's timer commits only what the program has finished.
 	stores, _ := s.flag("enable.auto.offset.store", true)
-	if known && auto && stores {
-		s.add(autoCommit, s.seen(name, auto), name+"=false, and commit after the work is done")
+	if known && auto && stores && !s.framework.ownsCommits {
+		s.add(autoCommit, s.seen(name, auto), s.assign(name, "false")+", and commit after the work is done")
 	}
 	return s.list
 }

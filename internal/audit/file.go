@@ -19,9 +19,7 @@ type fileKind struct {
 	typical *regexp.Regexp
 	example string
 
-	// prefixes are what Spring Boot, Kafka Connect and Kafka Streams put before
-	// a client's names. A later one wins.
-	prefixes []string
+	role string // "producer" or "consumer", or empty for a server
 }
 
 const connectionPattern = `bootstrap\.servers|metadata\.broker\.list|client\.id|security\.protocol|retry\.backoff\.ms`
@@ -36,34 +34,47 @@ var (
 		typical: regexp.MustCompile(`^(` + connectionPattern + `|(request\.required\.)?acks|(message\.send\.max\.)?retries|enable\.idempotence|` +
 			`(key|value)\.serializer|(delivery|message)\.timeout\.ms|` +
 			`(linger|batch|buffer|compression|max\.in\.flight|queue\.buffering|transactional)(\..*)?)$`),
-		example:  "bootstrap.servers",
-		prefixes: clientPrefixes("producer"),
+		example: "bootstrap.servers",
+		role:    "producer",
 	}
 	consumerFile = fileKind{
-		typical:  regexp.MustCompile(`^(` + connectionPattern + `|.*\.deserializer|(group|auto\.(offset|commit)|enable\.auto|max\.poll|fetch)\..*)$`),
-		example:  "group.id",
-		prefixes: clientPrefixes("consumer"),
+		typical: regexp.MustCompile(`^(` + connectionPattern + `|.*\.deserializer|(group|auto\.(offset|commit)|enable\.auto|max\.poll|fetch)\..*)$`),
+		example: "group.id",
+		role:    "consumer",
 	}
 )
 
-func clientPrefixes(role string) []string {
-	spring := "spring.kafka."
-	return []string{spring, spring + "properties.", spring + role + ".", spring + role + ".properties.", role + ".", role + ".override."}
+// prefixes are what Spring Boot, Kafka Connect and Kafka Streams put before a
+// client's names. A later one wins.
+func (kind fileKind) prefixes() []string {
+	if kind.role == "" {
+		return nil
+	}
+	role := kind.role + "."
+	return []string{spring, spring + "properties.", spring + role, spring + role + "properties.", role, role + "override."}
 }
 
 // settings reports false, with a finding, for a file of another kind.
 func (file File) settings(kind fileKind) (settings, bool) {
-	values := make(map[string]string)
-	maps.Copy(values, file.Values)
-	for _, prefix := range kind.prefixes {
+	s := settings{findings: &findings{subject: file.Path}, values: map[string]string{}, spellings: map[string]string{}, fromFile: true}
+	if kind.role != "" {
+		s.framework = frameworkOf(file, kind.role)
+	}
+	if !s.framework.onlyPrefixed {
+		maps.Copy(s.values, file.Values)
+		for name := range file.Values {
+			s.spellings[name] = name
+		}
+	}
+	for _, prefix := range kind.prefixes() {
 		for name, value := range file.Values {
 			if bare, ok := strings.CutPrefix(name, prefix); ok {
-				values[strings.ReplaceAll(bare, "-", ".")] = value
+				bare = strings.ReplaceAll(bare, "-", ".")
+				s.values[bare], s.spellings[bare] = value, name
 			}
 		}
 	}
-	s := settings{findings: &findings{subject: file.Path}, values: values, fromFile: true}
-	ok := slices.ContainsFunc(slices.Collect(maps.Keys(values)), kind.typical.MatchString)
+	ok := s.framework.onlyPrefixed || slices.ContainsFunc(slices.Collect(maps.Keys(s.values)), kind.typical.MatchString)
 	if !ok {
 		s.add(foreignFile, "nothing like "+kind.example, "give the file that Kafka itself reads, with Kafka's own names")
 	}

@@ -45,6 +45,13 @@ func TestProducerFiles(t *testing.T) {
 		"spring.kafka.producer.properties.enable.idempotence=false": "idempotence",
 		"producer.acks=all producer.override.acks=0":                "acks; idempotence",
 
+		connectWorker: "idempotence",
+		connectWorker + "enable.idempotence=true acks=0":      "idempotence", // These are not for the tasks' producers.
+		connectWorker + "producer.enable.idempotence=true":    "",
+		connectWorker + "exactly.once.source.support=enabled": "",
+		"connector.class=C producer.override.linger.ms=5":     "idempotence",
+		"application.id=app bootstrap.servers=k:9092":         "",
+
 		"":                       "file-unrecognised",
 		"node.id=1 log.dirs=/kf": "file-unrecognised",
 	})
@@ -58,7 +65,30 @@ func TestConsumerFiles(t *testing.T) {
 		"enable.auto.offset.store=false":                 "",
 		"spring.kafka.consumer.enable-auto-commit=false": "",
 		"acks=all": "file-unrecognised",
+
+		"spring.kafka.consumer.group-id=g":              "",
+		"spring.kafka.consumer.enable-auto-commit=true": "auto-commit",
+		connectWorker: "",
+		connectWorker + "consumer.enable.auto.commit=true":                    "auto-commit",
+		"application.id=app bootstrap.servers=k:9092 enable.auto.commit=true": "",
 	})
+}
+
+const connectWorker = "bootstrap.servers=k:9092 group.id=workers key.converter=C offset.storage.topic=offsets "
+
+func TestAFixIsALineThatCuresTheFile(t *testing.T) {
+	for _, pairs := range []string{
+		connectWorker, "connector.class=C", "spring.kafka.producer.retries=3", "request.required.acks=-1",
+		"spring.kafka.properties.enable.idempotence=false", "producer.acks=all producer.override.delivery.timeout.ms=100",
+	} {
+		before := CheckProducer(file("f", pairs))
+		if len(before) != 1 {
+			t.Fatalf("%s: got %+v", pairs, before)
+		}
+		if after := CheckProducer(file("f", pairs+" "+before[0].Fix)); len(after) > 0 {
+			t.Errorf("%s with %s: got %+v", pairs, before[0].Fix, after)
+		}
+	}
 }
 
 const safeServer = "node.id=1 advertised.listeners=PLAINTEXT://k1:9092 default.replication.factor=3 min.insync.replicas=2 "

@@ -143,8 +143,9 @@ func orEmpty(s *string) string {
 
 // described is the settings of one topic or broker, or why there are none.
 type described struct {
-	values map[string]string
-	err    error
+	values    map[string]string
+	overrides []string
+	err       error
 }
 
 func (d described) answered() bool { return d.err == nil || errors.As(d.err, new(*kerr.Error)) }
@@ -165,12 +166,16 @@ func describe(ctx context.Context, from asker, kind kmsg.ConfigResourceType, res
 	}
 	for _, resource := range response.Resources {
 		values := make(map[string]string)
+		var overrides []string
 		for _, config := range resource.Configs {
 			if config.Value != nil {
 				values[config.Name] = *config.Value
 			}
+			if config.Source == kmsg.ConfigSourceDynamicBrokerConfig {
+				overrides = append(overrides, config.Name)
+			}
 		}
-		results[resource.ResourceName] = described{values, kerr.ErrorForCode(resource.ErrorCode)}
+		results[resource.ResourceName] = described{values, overrides, kerr.ErrorForCode(resource.ErrorCode)}
 	}
 	return results
 }
@@ -210,7 +215,7 @@ func (s *Snapshot) readBroker(ctx context.Context, opts []kgo.Opt, b *Broker, op
 	defer client.Close()
 	direct, id := asker{client.SeedBrokers()[0], options.Timeout}, strconv.Itoa(int(b.ID))
 	result := describe(ctx, direct, kmsg.ConfigResourceTypeBroker, []string{id}, serverNames)[id]
-	b.Settings, b.SettingsErr = result.values, result.err
+	b.Settings, b.Overrides, b.SettingsErr = result.values, result.overrides, result.err
 
 	if !result.answered() {
 		b.RatesErr = result.err

@@ -77,6 +77,14 @@ var (
 		"Offsets are committed on a timer, so a crash skips records that were fetched but not finished. Java is safe only if all work ends before the next poll."}
 )
 
+// Consumer groups.
+var (
+	lostRecords = risk{"group-lost-records", Critical,
+		"Records were deleted before the group had committed them. It will skip them, or skip to the end, or fail, as its auto.offset.reset says."}
+	stoppedGroup = risk{"group-stopped", Warning, "The group does not move while records wait, and retention will delete them unread."}
+	heldLag      = risk{"group-partition-lag", Warning, "One partition holds most of the group's lag, so more consumers will not help."}
+)
+
 // What could not be read.
 var (
 	unreadTopic    = risk{"topic-unreadable", Unknown, "The topic's replicas could not be read, so nothing about it was checked."}
@@ -84,5 +92,6 @@ var (
 	unreadSettings = risk{"settings-unreadable", Unknown, "These settings could not be read, so they were not checked."}
 	foreignFile    = risk{"file-unrecognised", Unknown, "The file has none of the settings expected of its kind, so it was not checked."}
 	silentBroker   = risk{"broker-unreachable", Unknown, "The cluster lists this broker but it did not answer, so its settings were not checked."}
+	unreadGroup    = risk{"group-unreadable", Unknown, "These groups' offsets could not be read, so they were not checked."}
 	unreadRates    = risk{"rates-unreadable", Unknown, "Traffic could not be measured, so the producer's buffer was not checked."}
 )

@@ -24,7 +24,9 @@ type serverCheck struct {
 	settings
 	brokers int                     // 0 if not known
 	exists  func(topic string) bool // once it does, its real replicas count and the setting does not
-	dynamic string                  // the command, if any, that changes a setting without a restart
+
+	// change says how to set one of the settings that Kafka can also store. A stored value outranks the file.
+	change func(name, value string) string
 }
 
 func (c serverCheck) run() {
@@ -57,12 +59,12 @@ func (c serverCheck) checkDefaults() {
 		c.add(r, c.seen(defaultReplicasName, replicas), defaultReplicasName+"=3 on brokers and controllers")
 	}
 	if minISR, ok := c.number(MinISRName, 1); ok && minISR <= 1 {
-		c.add(defaultMinISROne, c.seen(MinISRName, minISR), c.dynamic+MinISRName+"=2")
+		c.add(defaultMinISROne, c.seen(MinISRName, minISR), c.change(MinISRName, "2"))
 	} else if ok && known && minISR >= max(replicas, SafeReplicas) {
-		c.add(defaultMinISRAll, c.seen(MinISRName, minISR), c.dynamic+MinISRName+"=2")
+		c.add(defaultMinISRAll, c.seen(MinISRName, minISR), c.change(MinISRName, "2"))
 	}
 	if unclean, ok := c.flag(UncleanName, false); ok && unclean {
-		c.add(defaultUnclean, c.seen(UncleanName, unclean), c.dynamic+UncleanName+"=false")
+		c.add(defaultUnclean, c.seen(UncleanName, unclean), c.change(UncleanName, "false"))
 	}
 }
 
@@ -76,6 +78,15 @@ func (c serverCheck) checkInternal(topic, name string) (replicas int, known bool
 		c.add(tooFewBrokers, fmt.Sprintf("%s with %d up", c.seen(name, replicas), c.brokers), fmt.Sprintf("run %d brokers", replicas))
 	}
 	return replicas, known
+}
+
+const alterBrokers = " --alter --entity-type brokers "
+
+// changeFileAndCluster goes beyond the file, because since Kafka 4.1 a new
+// cluster stores the file's minimum ISR as its default, and then ignores the file.
+func changeFileAndCluster(name, value string) string {
+	return fmt.Sprintf("%s=%s in the file and, if the cluster has ever run, since a default stored there outranks the file: "+
+		"kafka-configs.sh --bootstrap-server HOST:PORT%s--entity-default --add-config %[1]s=%[2]s", name, value, alterBrokers)
 }
 
 // CheckServers judges the files of one cluster's nodes, alone and together.
@@ -93,7 +104,7 @@ func CheckServers(files []File) []Finding {
 				s.claim(ids, duplicateID, fmt.Sprintf("id %d", id), name+"=AN_UNUSED_ID")
 			}
 		}
-		server := serverCheck{settings: s, exists: func(string) bool { return false }}
+		server := serverCheck{settings: s, exists: func(string) bool { return false }, change: changeFileAndCluster}
 		if strings.EqualFold(s.values["process.roles"], "controller") {
 			server.checkDefaults() // it is the controller that applies them to new topics
 		} else {

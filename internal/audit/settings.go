@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -15,6 +16,14 @@ type settings struct {
 	// fromFile means that a missing value has its default. A live broker
 	// reports defaults too, so there a missing value is unknown.
 	fromFile bool
+
+	framework framework
+	spellings map[string]string // by name: how the file writes it
+}
+
+// assign is a line for the file, with the prefix that its framework needs.
+func (s settings) assign(name, value string) string {
+	return cmp.Or(s.spellings[name], s.framework.prefix+name) + "=" + value
 }
 
 // name is the first of the aliases that is set, or else the first.
@@ -37,6 +46,9 @@ func (s settings) seen(name string, fallback any) string {
 	if s.has(name) {
 		return name + "=" + s.values[name]
 	}
+	if value, ok := s.framework.defaults[name]; ok {
+		return name + " is not set, and " + s.framework.name + " makes it " + value
+	}
 	return name + " is not set, and defaults to " + fmt.Sprint(fallback)
 }
 
@@ -56,6 +68,9 @@ func (s settings) flag(name string, fallback bool) (value, ok bool) {
 
 func read[T any](s settings, name string, fallback T, want string, parse func(string) (T, bool)) (T, bool) {
 	if !s.has(name) {
+		if value, ok := s.framework.defaults[name]; ok {
+			return parse(value)
+		}
 		if !s.fromFile {
 			s.add(unreadSettings, name+": "+cause(nil), "give its file to: evenkeel doctor --server-config FILE")
 		}

@@ -38,6 +38,9 @@ type Broker struct {
 	Rack     string
 	Settings map[string]string
 
+	// Overrides are the settings stored for this broker alone, which outrank the cluster's defaults.
+	Overrides []string
+
 	SettingsErr error
 	RatesErr    error
 }

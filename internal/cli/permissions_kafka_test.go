@@ -136,8 +136,12 @@ func (k *securedKafka) testDoctorDenied(t *testing.T) {
 		"DescribeConfigs topic *": "settings-unreadable of topic open",
 		"DescribeConfigs cluster": "settings-unreadable of broker 0",
 		"Describe cluster":        "rates-unreadable of ",
+		"Describe group *":        "group-unreadable of group watched",
 		"nothing":                 "",
 	}
+	var offsets kadm.Offsets
+	offsets.AddOffset("open", 0, 0, -1)
+	succeed(t, k.admin.CommitAllOffsets(t.Context(), "watched", offsets))
 	producer := clitest.TempFile(t, "producer.properties", "acks=all")
 	grants["Describe cluster"] += producer
 	together(t, grants, func(t *testing.T, lacks, want string) {

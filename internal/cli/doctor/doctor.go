@@ -2,8 +2,10 @@
 package doctor
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,12 +14,15 @@ import (
 	"github.com/evenkeel/evenkeel/internal/cli/flags"
 	"github.com/evenkeel/evenkeel/internal/cli/term"
 	"github.com/evenkeel/evenkeel/internal/clientprops"
+	"github.com/evenkeel/evenkeel/internal/cluster"
+	"github.com/evenkeel/evenkeel/internal/top"
 )
 
 type doctorFlags struct {
 	cluster                       flags.Cluster
 	read                          audit.Options
 	servers, producers, consumers []string
+	groups                        []string
 	instances                     int
 	ifDown                        int32
 	all, json                     bool
@@ -30,6 +35,7 @@ type diagnosis struct {
 		Brokers    int `json:"brokers"`
 		Topics     int `json:"topics"`
 		Partitions int `json:"partitions"`
+		Groups     int `json:"groups"`
 		Files      int `json:"files"`
 	} `json:"checked"`
 	Failures []audit.Failure `json:"if_broker_dies,omitempty"`
@@ -43,9 +49,10 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Find out whether a cluster can lose data or stop",
-		Long: `Check a live cluster, properties files, or both. Each finding says what can
-happen, to what, and how to fix it. What cannot be read is reported as unknown.
-Nothing is changed. The exit status is 1 if there is any finding.`,
+		Long: `Check a live cluster with its consumer groups, properties files, or both. Each
+finding says what can happen, to what, and how to fix it. What cannot be read is
+reported as unknown. Nothing is changed.
+The exit status is 1 if there is any finding.`,
 		Example: `  evenkeel doctor -b kafka1:9092
   evenkeel doctor -b kafka1:9092 --if-down 2
   evenkeel doctor -b kafka1:9092 -t orders --producer-config producer.properties
@@ -55,11 +62,12 @@ Nothing is changed. The exit status is 1 if there is any finding.`,
 	f.cluster.Register(cmd)
 	flags := cmd.Flags()
 	flags.StringSliceVarP(&f.read.Topics, "topic", "t", nil, "check only these `topics`, and Kafka's own")
+	flags.StringArrayVarP(&f.groups, "group", "g", nil, "check only this consumer `group`; may be repeated")
 	flags.StringArrayVar(&f.servers, "server-config", nil, "check a broker's or controller's properties `file`; repeat it, or list more files after it")
 	flags.StringArrayVar(&f.producers, "producer-config", nil, "check a producer's properties `file`")
 	flags.StringArrayVar(&f.consumers, "consumer-config", nil, "check a consumer's properties `file`")
 	flags.Int32Var(&f.ifDown, "if-down", 0, "list the partitions that would suffer if this `broker` died now")
-	flags.DurationVar(&f.read.Sample, "sample", time.Second, "how long to measure traffic; 0 skips it")
+	flags.DurationVar(&f.read.Sample, "sample", time.Second, "how long to measure traffic, and a tenth of the wait for a late group's commit; 0 skips both")
 	flags.IntVar(&f.instances, "producers", 1, "how many producers share a topic's traffic")
 	flags.DurationVar(&f.read.Timeout, "timeout", 3*time.Second, "how long to wait for a broker's first answer")
 	flags.BoolVar(&f.all, "all", false, "list every subject of a finding, each with its fix")
@@ -101,8 +109,8 @@ func (f *doctorFlags) validate(cmd *cobra.Command, args []string) error {
 		return term.Usagef("say what %q is, with --server-config, --producer-config or --consumer-config", args[0])
 	case !f.cluster.Given() && len(f.servers)+clientFiles == 0:
 		return term.Usagef("nothing to check: give -b host:port, or a file with --server-config, --producer-config or --consumer-config")
-	case !f.cluster.Given() && (len(f.read.Topics) > 0 || cmd.Flags().Changed("if-down")):
-		return term.Usagef("-t and --if-down need a cluster: give -b host:port")
+	case !f.cluster.Given() && (len(f.read.Topics)+len(f.groups) > 0 || cmd.Flags().Changed("if-down")):
+		return term.Usagef("-t, -g and --if-down need a cluster: give -b host:port")
 	case f.instances < 1 || f.read.Timeout <= 0 || f.read.Sample < 0:
 		return term.Usagef("--producers and --timeout must be above 0, and --sample at least 0")
 	}
@@ -135,17 +143,28 @@ func (f *doctorFlags) checkFiles(result *diagnosis) ([]audit.File, error) {
 }
 
 func (f *doctorFlags) checkCluster(cmd *cobra.Command, result *diagnosis, producers []audit.File) error {
+	brokers, connection, err := f.cluster.Connection(cmd)
+	if err != nil {
+		return err
+	}
 	client, err := f.cluster.Client(cmd)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	stop := term.ShowProgress(cmd.ErrOrStderr(), func() string { return "reading the cluster" })
+	var groups audit.Groups
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		groups = audit.ReadGroups(cmd.Context(), top.Config{Brokers: brokers, Connection: cluster.Connection(connection), Groups: f.groups}, f.read)
+	})
 	snapshot, err := audit.Read(cmd.Context(), client, f.read)
+	reading.Wait()
 	stop()
-	if err != nil {
+	if err = cmp.Or(err, cmd.Context().Err()); err != nil {
 		return err
 	}
+	result.Findings, result.Checked.Groups = append(result.Findings, snapshot.CheckGroups(groups)...), len(groups.After.Groups)
 	result.add(snapshot, producers, f.instances)
 	if cmd.Flags().Changed("if-down") {
 		result.Failures = slices.DeleteFunc(result.Failures, func(failure audit.Failure) bool { return failure.Broker != f.ifDown })

@@ -43,7 +43,8 @@ func TestDoctorOnlyReads(t *testing.T) {
 	cluster := keeltest.New(t, keeltest.Config{Topics: topics})
 	cluster.Fake().Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
 		switch r := request.(type) {
-		case *kmsg.ApiVersionsRequest, *kmsg.DescribeConfigsRequest, *kmsg.DescribeLogDirsRequest:
+		case *kmsg.ApiVersionsRequest, *kmsg.DescribeConfigsRequest, *kmsg.DescribeLogDirsRequest,
+			*kmsg.ListOffsetsRequest, *kmsg.ListGroupsRequest, *kmsg.OffsetFetchRequest:
 		case *kmsg.MetadataRequest:
 			if r.AllowAutoTopicCreation {
 				t.Error("doctor could create a topic")

@@ -127,6 +127,9 @@ func (d *diagnosis) verdict(groups [][]audit.Finding) string {
 		checked = []string{term.Count(d.Checked.Brokers, "broker"), term.Count(d.Checked.Topics, "topic"),
 			term.Count(d.Checked.Partitions, "partition")}
 	}
+	if d.Checked.Groups > 0 {
+		checked = append(checked, term.Count(d.Checked.Groups, "group"))
+	}
 	if d.Checked.Files > 0 {
 		checked = append(checked, term.Count(d.Checked.Files, "file"))
 	}
