@@ -175,8 +175,8 @@ func TestTwoHundredPythonProcessesShareASidecar(t *testing.T) {
 }
 
 // BenchmarkOneAtATimeBesideASpoolingPartition times Java's records for a healthy
-// partition, while the same producer sends 1,000 a second to another one. Their
-// replies share a connection, so the first wait for the second's syncs.
+// partition, by turns alone and just behind a record for one that spools. Their
+// replies share a connection, so the first then waits for the other's sync.
 func BenchmarkOneAtATimeBesideASpoolingPartition(b *testing.B) {
 	topic, spool := newTopic(b, 3, nil), b.TempDir()
 	o := startSidecar(b, "--spool", spool).options(topic)
@@ -199,12 +199,9 @@ func BenchmarkOneAtATimeBesideASpoolingPartition(b *testing.B) {
 		}
 	}
 	r.mu.Unlock()
-	var last time.Time
-	one := func() time.Duration {
-		// The other partition's record goes just ahead, which is the worst case.
-		if time.Since(last) >= time.Millisecond {
-			last = time.Now()
-			r.send(&kgo.Record{Key: other, Value: value, Timestamp: last})
+	one := func(beside bool) time.Duration {
+		if beside {
+			r.send(&kgo.Record{Key: other, Value: value, Timestamp: time.Now()})
 		}
 		awaited.Store(int64(len(r.sent)))
 		start := time.Now()
@@ -222,23 +219,24 @@ func BenchmarkOneAtATimeBesideASpoolingPartition(b *testing.B) {
 		must(b, file.Sync())
 		return time.Since(start)
 	}
-	median := func(step func() time.Duration) float64 {
-		var times []time.Duration
-		for start := time.Now(); time.Since(start) < 3*time.Second; {
-			times = append(times, step())
+	measure := func(length time.Duration) (medians [3]float64) {
+		var times [3][]time.Duration
+		for start := time.Now(); time.Since(start) < length; {
+			for i, took := range []time.Duration{one(false), one(true), sync()} {
+				times[i] = append(times[i], took)
+			}
 		}
-		slices.Sort(times)
-		return times[len(times)/2].Seconds() * 1000
+		for i := range times {
+			slices.Sort(times[i])
+			medians[i] = times[i][len(times[i])/2].Seconds() * 1000
+		}
+		return medians
 	}
-	for range 5 {
-		median(one) // the brokers compile their code
-	}
-	before := median(one)
 	blackHole(b, 1)
-	median(one)
+	measure(15 * time.Second) // the brokers compile their code
 	for b.Loop() {
-		b.ReportMetric(median(one), "spooling-ms")
+		for i, median := range measure(5 * time.Second) {
+			b.ReportMetric(median, []string{"alone-ms", "beside-ms", "sync-ms"}[i])
+		}
 	}
-	b.ReportMetric(before, "healthy-ms")
-	b.ReportMetric(median(sync), "sync-ms")
 }
