@@ -28,6 +28,9 @@ type Options struct {
 
 	// Top is the number of keys to list.
 	Top int
+
+	// Zones, if given, has the zone of each partition's leader. A topic has its own.
+	Zones []string
 }
 
 // Validate reports every option that is out of range.
@@ -66,6 +69,7 @@ type Counter struct {
 	layouts  []trial // every key pinned: at the present partition count, then at the alternatives
 	hot      trial
 	hotKeys  int
+	zoned    *zonedTrial // nil without zones
 	timeline timeline
 }
 
@@ -93,7 +97,8 @@ func NewCounter(partitions int32, options Options) (*Counter, error) {
 	for _, n := range counts {
 		c.layouts = append(c.layouts, newTrial(route.Config{Hash: c.hash}, n))
 	}
-	c.hot = newTrial(route.Config{Hash: c.hash, Spread: route.SpreadHot}, partitions)
+	hot := route.Config{Hash: c.hash, Spread: route.SpreadHot}
+	c.hot, c.zoned = newTrial(hot, partitions), newZonedTrial(hot, options.Zones)
 	return c, nil
 }
 
@@ -101,7 +106,8 @@ func NewCounter(partitions int32, options Options) (*Counter, error) {
 func (c *Counter) Add(key []byte, size int) { c.add(key, c.id(key), size) }
 
 func (c *Counter) add(key []byte, id uint64, size int) {
-	moved := c.hot.route(key, size)
+	moved := c.hot.route(key, size).Reason != route.NotMoved
+	movedInZone := c.zoned != nil && c.zoned.route(key, size)
 	if key == nil {
 		c.unkeyed++
 		for i := range c.layouts {
@@ -117,8 +123,12 @@ func (c *Counter) add(key []byte, id uint64, size int) {
 		e.spread = true
 		c.hotKeys++
 	}
+	if movedInZone && !e.spreadInZone {
+		e.spreadInZone = true
+		c.zoned.keys++
+	}
 	for i := range c.layouts {
-		c.layouts[i].pin(e.homes[i])
+		c.layouts[i].pin(e.homes[i], size)
 	}
 	c.records++
 	if len(key) == 0 {

@@ -34,8 +34,9 @@ type fetcher struct {
 	client  *kgo.Client
 	topic   string
 	topicID [16]byte
-	leaders []int32 // by partition
-	asked   []int32 // bytes, by partition
+	leaders []int32  // by partition
+	zones   []string // of the leaders, by partition; empty without a rack
+	asked   []int32  // bytes, by partition
 }
 
 var errNoAnswer = errors.New("it does not answer")
@@ -79,11 +80,18 @@ func (f *fetcher) findLeaders(ctx context.Context) error {
 	}
 	if f.leaders == nil { // partitions that are added later are left out
 		f.topicID, f.leaders = topic.TopicID, make([]int32, len(topic.Partitions))
+		f.zones = make([]string, len(f.leaders))
 		f.asked = slices.Repeat([]int32{minPartitionBytes}, len(f.leaders))
+	}
+	racks := map[int32]string{}
+	for _, broker := range response.Brokers {
+		if broker.Rack != nil {
+			racks[broker.NodeID] = *broker.Rack
+		}
 	}
 	for _, p := range topic.Partitions {
 		if int(p.Partition) < len(f.leaders) {
-			f.leaders[p.Partition] = p.Leader
+			f.leaders[p.Partition], f.zones[p.Partition] = p.Leader, racks[p.Leader]
 		}
 	}
 	return nil

@@ -23,10 +23,10 @@ const (
 	glancePartitions = 6
 	glanceRecords    = 200 // of each partition
 	glanceBytes      = 64 << 10
-
-	// clearShare of the keys must lie where the other hash puts them.
-	clearShare = 0.9
 )
+
+// ClearShare of a topic's keys must lie where a hash puts them, for it to count as the topic's own.
+const ClearShare = 0.9
 
 // OtherHash reports whether a topic's newest keys were clearly placed by a hash
 // other than ours. It is false for whatever cannot be seen in time: an outage
@@ -98,13 +98,13 @@ func glanceAt(ctx context.Context, control *cluster.Control, leader string, fetc
 
 // clearlyOther is false for a topic whose producers already disagree, or choose partitions in their own way.
 func clearlyOther(sightings []sighting, partitions int32, ours route.Hash) (route.Hash, bool) {
-	if float64(HashUse{Hash: ours, Partitions: partitions}.misses(sightings)) <= (1-clearShare)*float64(len(sightings)) {
+	if float64(HashUse{Hash: ours, Partitions: partitions}.misses(sightings)) <= (1-ClearShare)*float64(len(sightings)) {
 		return ours, false
 	}
 	uses, _ := identifyHashes(sightings, partitions)
 	shares := map[route.Hash]float64{} // A topic that has grown has a hash at two counts.
 	for _, use := range uses {
-		if shares[use.Hash] += use.Share; use.Certain && use.Hash != ours && shares[use.Hash] >= clearShare {
+		if shares[use.Hash] += use.Share; use.Certain && use.Hash != ours && shares[use.Hash] >= ClearShare {
 			return use.Hash, true
 		}
 	}

@@ -32,6 +32,7 @@ type entry struct {
 	records, bytes int64
 	homes          [1 + MaxAlternatives]int32 // by layout
 	spread         bool                       // found hot at some time
+	spreadInZone   bool                       // and by a producer that prefers its zone
 	truncated      bool
 	keyBytes       uint16
 	keyAt          uint32

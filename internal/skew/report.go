@@ -38,13 +38,21 @@ type Report struct {
 	Topic *Topic `json:"topic,omitempty"`
 }
 
+// Worst is the greater of the two imbalances.
+func (r *Report) Worst() float64 { return max(r.Imbalance, r.ByteImbalance) }
+
 // Partition is one partition's load. A file's keyless records are on none.
 type Partition struct {
 	Partition int32     `json:"partition"`
 	Records   int64     `json:"records"`
 	Bytes     int64     `json:"bytes"` // of keys and values, uncompressed
 	Lag       *int64    `json:"lag,omitempty"`
+	Lost      int64     `json:"lost,omitempty"` // deleted before the group had committed them
+	Zone      string    `json:"zone,omitempty"` // of its leader
 	TopKeys   []KeyLoad `json:"top_keys"`
+
+	// LeftOut counts the records before the window, if that holds far less of this partition than of the others.
+	LeftOut int64 `json:"left_out,omitempty"`
 }
 
 // KeyLoad is a key's part of one partition.
@@ -72,6 +80,8 @@ type Name struct {
 	Base64 string `json:"key_base64,omitempty"`
 	// Truncated means that only the first maxKeyBytes are given.
 	Truncated bool `json:"key_truncated,omitempty"`
+	// Released means that the topic's releases let the key leave its partition.
+	Released bool `json:"key_released,omitempty"`
 
 	id uint64 // tells apart long keys that start alike
 }
@@ -83,13 +93,13 @@ const (
 
 // keyCount is what was seen of one key, before any scaling.
 type keyCount struct {
-	id             uint64
-	key            []byte // at most maxKeyBytes
-	truncated      bool
-	records, bytes int64
-	moved          int64
-	under, over    float64 // how far the true count may lie from records
-	places         []place
+	id                  uint64
+	key                 []byte // at most maxKeyBytes
+	truncated, released bool
+	records, bytes      int64
+	moved               int64
+	under, over         float64 // how far the true count may lie from records
+	places              []place
 }
 
 // place is a key's records on one partition.
@@ -99,7 +109,7 @@ type place struct {
 }
 
 func (k *keyCount) name() Name {
-	name := Name{Key: string(k.key), Truncated: k.truncated, id: k.id}
+	name := Name{Key: string(k.key), Truncated: k.truncated, Released: k.released, id: k.id}
 	if !utf8.Valid(k.key) {
 		name.Base64 = base64.StdEncoding.EncodeToString(k.key)
 	}
@@ -176,7 +186,7 @@ func (r *Report) Redact() {
 		if labels[name.id] == "" {
 			labels[name.id] = fmt.Sprintf("key-%d", len(labels)+1)
 		}
-		*name = Name{Key: labels[name.id], id: name.id}
+		*name = Name{Key: labels[name.id], Released: name.Released, id: name.id}
 	}
 	for i := range r.TopKeys {
 		redact(&r.TopKeys[i].Name)
@@ -189,7 +199,15 @@ func (r *Report) Redact() {
 			redact(&p.TopKeys[i].Name)
 		}
 	}
+	for _, w := range r.WhatIf {
+		for i := range w.Released {
+			redact(&w.Released[i])
+		}
+	}
 	if r.Topic != nil {
+		for i := range r.Topic.IgnoredReleases {
+			redact(&r.Topic.IgnoredReleases[i])
+		}
 		for i := range r.Topic.SplitKeys {
 			redact(&r.Topic.SplitKeys[i].Name)
 		}

@@ -65,13 +65,12 @@ func (s *sample) scale() scale {
 }
 
 // report works out everything that does not need the cluster.
-func (s *sample) report(topic Topic, options Options) (*Report, error) {
+func (s *sample) report(topic Topic, options Options, released func(key []byte) bool) (*Report, error) {
 	slices.SortStableFunc(s.records, func(a, b seen) int { return cmp.Compare(a.when, b.when) })
 	by, partitions := s.scale(), int32(len(s.windows))
 	keys, sightings := s.countKeys()
 	topic.Sampled, topic.Complete = int64(len(s.records)), by == 1
 	topic.Hashes, topic.Unexplained = identifyHashes(sightings, partitions)
-	topic.findSplits(keys, options.Top, by)
 	if options.Hash == nil && len(topic.Hashes) > 0 {
 		options.Hash = &topic.Hashes[0].Hash
 	}
@@ -79,12 +78,25 @@ func (s *sample) report(topic Topic, options Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	isReleased := map[uint64]bool{}
+	for _, key := range keys {
+		key.id = counter.id(key.whole) // so that the predictions mean the same keys
+		if key.released = released != nil && released(key.whole); key.released {
+			isReleased[key.id] = true
+		}
+	}
+	topic.findSplits(keys, options.Top, by)
+	topic.findIgnored(keys, options.Top)
 	each := by / scale(s.replay(counter))
+	replayed := counter.busiestKeys()
+	for _, key := range replayed {
+		key.released = isReleased[key.id]
+	}
 	r := &Report{
 		Hash: counter.hash, Topic: &topic, Partitions: s.loads(),
 		Records: each.of(counter.records), Unkeyed: each.of(counter.unkeyed), EmptyKeys: each.of(counter.emptyKeys),
 		Keys: int64(len(keys)), KeysExact: topic.Complete,
-		WhatIf: counter.whatIfs(counter.busiestKeys(), each),
+		WhatIf: counter.whatIfs(replayed, each),
 	}
 	counts := make([]*keyCount, len(keys))
 	var moved int64
@@ -144,7 +156,11 @@ type sampledKey struct {
 	part    int64
 	inPart  float64 // records so far in that part
 	squares float64 // sum over the parts of records²
+
+	movedLately float64 // the share of about its last latelyRecords that were spread
 }
+
+const latelyRecords = 32
 
 // countKeys needs the records in order. It returns the busiest key first.
 func (s *sample) countKeys() (keys []*sampledKey, sightings []sighting) {
@@ -156,7 +172,7 @@ func (s *sample) countKeys() (keys []*sampledKey, sightings []sighting) {
 		key := byName[string(record.key)]
 		if key == nil {
 			kept := record.key[:min(len(record.key), maxKeyBytes)]
-			key = &sampledKey{whole: record.key, keyCount: keyCount{id: uint64(len(keys)), key: kept, truncated: len(kept) < len(record.key)}}
+			key = &sampledKey{whole: record.key, keyCount: keyCount{key: kept, truncated: len(kept) < len(record.key)}}
 			byName[string(record.key)], keys = key, append(keys, key)
 		}
 		key.add(record)
@@ -184,7 +200,10 @@ func (k *sampledKey) add(record seen) {
 		k.places = slices.Insert(k.places, i, place{partition: record.partition})
 	}
 	k.places[i].records++
+	step := 1 / float64(min(k.records, latelyRecords))
+	k.movedLately *= 1 - step
 	if record.moved {
+		k.movedLately += step
 		k.moved++
 		k.places[i].moved++
 	}
@@ -231,5 +250,14 @@ func (t *Topic) findSplits(keys []*sampledKey, top int, by scale) {
 			split.Places = append(split.Places, at)
 		}
 		t.SplitKeys = append(t.SplitKeys, split)
+	}
+}
+
+func (t *Topic) findIgnored(keys []*sampledKey, top int) {
+	t.IgnoredReleases = []Name{}
+	for _, key := range keys {
+		if key.released && key.movedLately < 0.5 && len(t.IgnoredReleases) < top {
+			t.IgnoredReleases = append(t.IgnoredReleases, key.name())
+		}
 	}
 }

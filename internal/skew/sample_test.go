@@ -19,7 +19,7 @@ func TestAThinSamplePredictsTheWholeWindow(t *testing.T) {
 			s.records = append(s.records, seen{key: key, size: 100, partition: home, when: rounds * float64(i) / float64(len(keys))})
 		}
 	}
-	r, err := s.report(Topic{}, Options{Top: 1})
+	r, err := s.report(Topic{}, Options{Top: 1}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

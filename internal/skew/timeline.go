@@ -62,19 +62,25 @@ func (t *timeline) halve() {
 // release plays the timeline with the given keys released. It takes the order
 // from the timeline and the totals from partitions: the luck of the sample would
 // otherwise show as an imbalance, of 5% among 100 even partitions.
-func (t *timeline) release(keys []*keyCount, partitions []Partition) trial {
+func (t *timeline) release(keys []*keyCount, partitions []Partition, allBytes int64) trial {
 	released, pinned := make(map[uint64]bool, len(keys)), make([]share, len(partitions))
+	loose := share{bytes: allBytes}
 	for p, partition := range partitions {
-		pinned[p].records = partition.Records
+		pinned[p].records, pinned[p].bytes = partition.Records, partition.Bytes
+		loose.bytes -= partition.Bytes
 	}
 	for _, key := range keys {
 		released[key.id] = true
-		pinned[key.places[0].partition].records -= key.records
+		home := &pinned[key.places[0].partition]
+		home.records, home.bytes, loose.bytes = home.records-key.records, home.bytes-key.bytes, loose.bytes+key.bytes
 	}
 	free := make([]bool, len(t.moments))
 	for i, m := range t.moments {
-		if free[i] = m.home == keyless || released[m.id]; !free[i] {
-			pinned[m.home].moments++
+		if free[i] = m.home == keyless || released[m.id]; free[i] {
+			loose.records += int64(t.stride)
+			loose.note(m)
+		} else {
+			pinned[m.home].note(m)
 		}
 	}
 	// Only released keys are routed by name, so any name will do for them.
@@ -83,7 +89,7 @@ func (t *timeline) release(keys []*keyCount, partitions []Partition) trial {
 	for i, m := range t.moments {
 		if !free[i] {
 			for range pinned[m.home].next(t.stride / repeats) {
-				replay.pin(m.home)
+				replay.pin(m.home, pinned[m.home].size(m))
 			}
 			continue
 		}
@@ -92,14 +98,27 @@ func (t *timeline) release(keys []*keyCount, partitions []Partition) trial {
 			name = nil
 		}
 		for range repeats {
-			replay.route(name, int(m.size))
+			replay.route(name, loose.size(m))
 		}
 	}
 	return replay
 }
 
-// share divides a partition's pinned records among the moments that stand for them.
-type share struct{ records, moments, owed int64 }
+// share divides records, such as a partition's pinned ones, among the moments that stand for them.
+type share struct{ records, bytes, moments, momentBytes, owed int64 }
+
+func (s *share) note(m moment) {
+	s.moments++
+	s.momentBytes += int64(m.size)
+}
+
+// size scales a moment's size, so that the moments have the records' mean.
+func (s *share) size(m moment) int {
+	if s.records == 0 || s.momentBytes == 0 {
+		return int(m.size)
+	}
+	return int((scale(s.bytes) / scale(s.records) * scale(s.moments) / scale(s.momentBytes)).of(int64(m.size)))
+}
 
 // next is the number to play for the next moment, in a replay that is shrunk so many times.
 func (s *share) next(shrunk int) int64 {

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/evenkeel/evenkeel/internal/top"
 	"github.com/evenkeel/evenkeel/route"
 )
 
@@ -32,6 +35,12 @@ type Topic struct {
 	// partitions, and so in no order. SplitKeys are the busiest of them.
 	Split     int        `json:"split"`
 	SplitKeys []SplitKey `json:"split_keys"`
+
+	// IgnoredReleases are the busiest released keys whose latest records were not spread.
+	IgnoredReleases []Name `json:"ignored_releases"`
+
+	// Compacted means that no key may be spread. It is false if the settings cannot be read.
+	Compacted bool `json:"compacted"`
 }
 
 // SplitKey is a pinned key that is on several partitions.
@@ -76,6 +85,9 @@ type Query struct {
 	// Sample is the most records to keep.
 	Sample int64
 
+	// Released, if set, says which keys are released.
+	Released func(key []byte) bool
+
 	// Progress, if set, is told the number of records kept so far.
 	Progress func(records int64)
 }
@@ -102,25 +114,59 @@ func ReadTopic(ctx context.Context, client *kgo.Client, query Query, options Opt
 	if err != nil {
 		return nil, fmt.Errorf("topic %q: %w", query.Topic, err)
 	}
-	s, err := takeSample(ctx, f, where.windows, query)
+	s, err := takeSample(ctx, f, where.windows, query, sampleTime)
 	if err != nil {
 		return nil, fmt.Errorf("topic %q: %w", query.Topic, err)
 	}
-	r, err := s.report(Topic{Name: query.Topic, Group: query.Group, WindowSeconds: where.window.Seconds()}, options)
+	options.Zones = f.zones
+	topic := Topic{Name: query.Topic, Group: query.Group, WindowSeconds: where.window.Seconds(), Compacted: isCompacted(ctx, client, query.Topic)}
+	r, err := s.report(topic, options, query.Released)
 	if err != nil {
 		return nil, err
 	}
-	for p, lag := range where.lags {
-		r.Partitions[p].Lag = lag
+	for i, leftOut := range where.leftOut() {
+		p := &r.Partitions[i]
+		p.Lag, p.Lost, p.Zone, p.LeftOut = where.lags[i], where.lost[i], f.zones[i], leftOut
 	}
 	return r, nil
 }
 
-// location is where a query's records lie.
+// isCompacted only shapes the advice, so it is not worth a long wait or a permission.
+func isCompacted(ctx context.Context, client *kgo.Client, topic string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	described, _ := kadm.NewClient(client).DescribeTopicConfigs(ctx, topic)
+	return len(described) == 1 && slices.ContainsFunc(described[0].Configs, func(c kadm.Config) bool {
+		return c.Key == "cleanup.policy" && strings.Contains(c.MaybeValue(), "compact")
+	})
+}
+
+// location is where a query's records lie. Its slices go by partition.
 type location struct {
-	window  time.Duration
-	windows []offsets // by partition
-	lags    []*int64  // by partition
+	window            time.Duration
+	windows, retained []offsets
+	lags              []*int64
+	lost              []int64
+}
+
+// leftOut finds the partitions of which the window holds under half as much as
+// is usual. A window goes by timestamps, so such a partition may be busy with old ones.
+func (l location) leftOut() []int64 {
+	inWindow := func(p int) float64 { return float64(l.windows[p].length()) / float64(l.retained[p].length()) }
+	var shares []float64
+	for p, retained := range l.retained {
+		if retained.length() > 0 {
+			shares = append(shares, inWindow(p))
+		}
+	}
+	slices.Sort(shares)
+	counts := make([]int64, len(l.windows))
+	for p, retained := range l.retained {
+		if retained.length() > 0 && inWindow(p) <= shares[len(shares)/2]/2 {
+			counts[p] = retained.length() - l.windows[p].length()
+		}
+	}
+	return counts
 }
 
 func locate(ctx context.Context, f *fetcher, query Query) (where location, err error) {
@@ -130,16 +176,16 @@ func locate(ctx context.Context, f *fetcher, query Query) (where location, err e
 		return where, err
 	}
 	admin := kadm.NewClient(f.client)
-	// Starts and commits are read before the ends, so that neither can be past its end.
+	// In this order no commit can be past its end, and one before its start proves a loss.
+	starts, err := f.byPartition(admin.ListStartOffsets(ctx, query.Topic))
+	if err != nil {
+		return where, err
+	}
 	var committed kadm.OffsetResponses
 	if query.Group != "" {
 		if committed, err = fetchCommitted(ctx, admin, query); err != nil {
 			return where, fmt.Errorf("group %q: %w", query.Group, err)
 		}
-	}
-	starts, err := f.byPartition(admin.ListStartOffsets(ctx, query.Topic))
-	if err != nil {
-		return where, err
 	}
 	recent := starts
 	if query.Window > 0 {
@@ -151,13 +197,14 @@ func locate(ctx context.Context, f *fetcher, query Query) (where location, err e
 	if err != nil {
 		return where, err
 	}
-	where = location{window: query.Window, windows: between(recent, ends), lags: make([]*int64, len(ends))}
+	where = location{window: query.Window, windows: between(recent, ends), retained: between(starts, ends), lags: make([]*int64, len(ends)), lost: make([]int64, len(ends))}
 	if query.WidenIfEmpty && totalLength(where.windows) == 0 {
-		where.window, where.windows = 0, between(starts, ends)
+		where.window, where.windows = 0, where.retained
 	}
 	for p := range ends {
 		if commit, ok := committed.Lookup(query.Topic, int32(p)); ok && commit.At >= 0 {
-			where.lags[p] = new(max(ends[p]-max(commit.At, starts[p]), 0))
+			lag, lost := top.Lag(commit.At, starts[p], ends[p])
+			where.lags[p], where.lost[p] = &lag, lost
 		}
 	}
 	return where, nil
@@ -217,12 +264,12 @@ func fetchCommitted(ctx context.Context, admin *kadm.Client, query Query) (kadm.
 	return committed, kadm.OffsetResponses{query.Topic: committed[query.Topic]}.Error()
 }
 
-func takeSample(ctx context.Context, f *fetcher, windows []offsets, query Query) (*sample, error) {
+func takeSample(ctx context.Context, f *fetcher, windows []offsets, query Query, limit time.Duration) (*sample, error) {
 	s := &sample{windows: windows, covered: make([]int64, len(windows))}
 	fraction := min(1, float64(query.Sample)/float64(max(totalLength(windows), 1)))
 	rng := rand.New(rand.NewPCG(5, 6))
 	started, keyBytes := time.Now(), 0
-	for ; s.rounds < rounds && time.Since(started) < sampleTime && keyBytes < sampleKeyBytes; s.rounds++ {
+	for ; s.rounds < rounds && time.Since(started) < limit && keyBytes < sampleKeyBytes; s.rounds++ {
 		part := partOf(s.rounds)
 		runs := make([]offsets, len(windows))
 		for p, window := range windows {

@@ -128,7 +128,7 @@ func TestLagIsReadWithoutWritingOrJoining(t *testing.T) {
 		if lag := r.Partitions[9].Lag; lag == nil || *lag != 70 || r.Partitions[0].Lag != nil {
 			t.Errorf("got %+v", r.Partitions)
 		}
-		reads := []kmsg.Key{kmsg.ApiVersions, kmsg.Metadata, kmsg.ListOffsets, kmsg.Fetch, kmsg.ListGroups, kmsg.FindCoordinator, kmsg.OffsetFetch}
+		reads := []kmsg.Key{kmsg.ApiVersions, kmsg.Metadata, kmsg.ListOffsets, kmsg.Fetch, kmsg.ListGroups, kmsg.FindCoordinator, kmsg.OffsetFetch, kmsg.DescribeConfigs}
 		for key := range asked.Range {
 			if !slices.Contains(reads, key.(kmsg.Key)) {
 				t.Errorf("sent a %s request", key.(kmsg.Key).Name())

@@ -16,9 +16,13 @@ import (
 	"github.com/evenkeel/evenkeel/internal/cli/flags"
 	"github.com/evenkeel/evenkeel/internal/cli/term"
 	"github.com/evenkeel/evenkeel/internal/recordjson"
+	"github.com/evenkeel/evenkeel/internal/skew"
 )
 
-const keysAtOnce = 64
+const (
+	keysAtOnce  = 64
+	unseenShown = 10
+)
 
 func Command() *cobra.Command {
 	cmd := &cobra.Command{
@@ -72,7 +76,8 @@ func newKeysReleaseCommand() *cobra.Command {
 		Long: `Let keys leave their partitions, which gives up their order.
 
 Without --payload, a key keeps the payload that it has. The first release
-creates the topic that holds them.`,
+creates the topic that holds them. A key that a quick sample of the topic lacks
+is released too, with a warning.`,
 		Example: `  evenkeel keys release -b localhost:9092 -t http example.com/ example.com/login
   evenkeel keys release -b localhost:9092 -t orders --payload '{"tier":1}' acme`,
 		Args: cobra.MinimumNArgs(1),
@@ -81,14 +86,39 @@ creates the topic that holds them.`,
 			if cmd.Flags().Changed("payload") {
 				payload = []byte(text)
 			}
-			return changeKeys(cmd, &named, keys, "released", func(ctx context.Context, r *evenkeel.Releases, key []byte) error {
+			err := changeKeys(cmd, &named, keys, "released", func(ctx context.Context, r *evenkeel.Releases, key []byte) error {
 				return r.Release(ctx, key, payload)
 			})
+			if err == nil {
+				warnOfUnseen(cmd, &named.Cluster, keys)
+			}
+			return err
 		},
 	}
 	named.Register(cmd)
 	cmd.Flags().StringVar(&text, "payload", "", "`text` to store with each key, such as its rule")
 	return cmd
+}
+
+// warnOfUnseen is silent if the topic is empty or cannot be read. The keys are released either way.
+func warnOfUnseen(cmd *cobra.Command, cluster *flags.Cluster, keys []string) {
+	client, err := cluster.Client(cmd)
+	if err != nil {
+		return
+	}
+	defer client.Close()
+	unseen, sampled, err := skew.Unseen(cmd.Context(), client, cmd.Flag("topic").Value.String(), keys)
+	if err != nil || sampled == 0 {
+		return
+	}
+	log := term.NewLogger(cmd.ErrOrStderr())
+	for i, key := range unseen {
+		if i == unseenShown {
+			log.Warn(fmt.Sprintf("nor does it seem to have %d more of the keys", len(unseen)-i))
+			break
+		}
+		log.Warn("the topic does not seem to have this key; evenkeel skew lists its busiest", "key", key, "sampled", sampled)
+	}
 }
 
 func newKeysPinCommand() *cobra.Command {

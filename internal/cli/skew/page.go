@@ -23,6 +23,7 @@ var skewPageSource string
 type skewPage struct {
 	Subject, Scope string
 	Verdict, Notes []string
+	Advice         []advice
 	Uneven         bool
 	Loads, WhatIfs []skewChart
 	Tables         []skewTable
@@ -72,7 +73,7 @@ func writeSkewPage(path string, result skewResult) error {
 
 func newSkewPage(result skewResult) skewPage {
 	r := result.Report
-	page := skewPage{Subject: "standard input", Scope: skewScope(r), Verdict: result.Verdict, Notes: result.notes, Uneven: r.Imbalance > skew.Even}
+	page := skewPage{Subject: "standard input", Scope: skewScope(r), Verdict: result.Verdict, Notes: result.notes, Advice: result.Advice, Uneven: r.Worst() > skew.Even}
 	switch {
 	case r.Topic != nil:
 		page.Subject = term.Printable(r.Topic.Name)
@@ -94,7 +95,7 @@ func newSkewPage(result skewResult) skewPage {
 	}
 	for _, w := range r.WhatIf {
 		chart := newSkewChart(whatIfLabel(w), w.Loads, tallest, humanize.Comma, nil)
-		chart.Figure = fmt.Sprintf("%.2f", w.Imbalance)
+		chart.Figure = fmt.Sprintf("%.2f, in bytes %.2f", w.Imbalance, w.ByteImbalance)
 		page.WhatIfs = append(page.WhatIfs, chart)
 	}
 	return page

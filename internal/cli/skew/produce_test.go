@@ -33,16 +33,20 @@ func TestSkewPredictsWhatProduceDoes(t *testing.T) {
 			case skew.ChangeRelease:
 				spread = route.SpreadReleased
 				release := []string{"keys", "release", "-b", c.Addrs()[0], "-t", "out"}
-				for _, key := range report.TopKeys[:predicted.Keys] {
+				for _, key := range predicted.Released {
 					release = append(release, key.Key)
 				}
 				clitest.Run(t, "", release...).WantStatus(term.ExitDone)
 			}
 			c.Produce(lines.String(), "-K", "\t", "--spread", spread.String()).WantStatus(term.ExitDone)
 
-			loads := make([]int64, predicted.Partitions)
+			loads, sizes := make([]int64, predicted.Partitions), make([]int64, predicted.Partitions)
 			for _, record := range c.Stored() {
 				loads[record.Partition]++
+				sizes[record.Partition] += int64(len(record.Key) + len(record.Value))
+			}
+			if got := route.Imbalance(sizes); math.Abs(predicted.ByteImbalance/got-1) > 0.03 {
+				t.Errorf("predicted %.3f in bytes, produce gave %.3f", predicted.ByteImbalance, got)
 			}
 			if got := route.Imbalance(loads); math.Abs(predicted.Imbalance/got-1) > 0.02 {
 				t.Errorf("predicted %.3f, produce gave %.3f", predicted.Imbalance, got)

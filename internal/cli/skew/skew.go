@@ -4,14 +4,17 @@ package skew
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/evenkeel/evenkeel"
 	"github.com/evenkeel/evenkeel/internal/cli/flags"
 	"github.com/evenkeel/evenkeel/internal/cli/term"
 	"github.com/evenkeel/evenkeel/internal/input"
@@ -25,11 +28,11 @@ type skewCommand struct {
 	query   skew.Query
 	options skew.Options
 
-	hash         route.Hash
-	partitions   int32
-	maxImbalance float64
-	redact, json bool
-	html         string
+	hash              route.Hash
+	partitions, zones int32
+	maxImbalance      float64
+	redact, json      bool
+	html              string
 }
 
 func Command() *cobra.Command {
@@ -38,7 +41,8 @@ func Command() *cobra.Command {
 		Use:   "skew [FILE...]",
 		Short: "Find the keys that make a topic or a file uneven",
 		Long: `Show each partition's load and the keys behind it, and predict what more
-partitions, releasing the top keys or spreading hot keys would change.
+partitions, releasing the top keys or spreading hot keys would change. The report ends
+with the commands that make the change.
 
 With -t it samples a live topic, joining no group and writing nothing, and also
 says which hash the producers use. Otherwise it reads files or standard input.`,
@@ -55,10 +59,11 @@ says which hash the producers use. Otherwise it reads files or standard input.`,
 	flags.DurationVar(&c.query.Window, "window", time.Hour, "how far back to look in the topic; 0 for all of it")
 	flags.Int64Var(&c.query.Sample, "sample", 500_000, "most `records` to take from the topic")
 	flags.Int32Var(&c.partitions, "partitions", 12, "partition `count` for files")
+	flags.Int32Var(&c.zones, "zones", 1, "`number` of zones that lead a file's partitions in turn; a topic has its brokers' racks")
 	flags.TextVar(&c.hash, "hash", route.Murmur2, "`hash` to place keys with: murmur2, crc32, fnv1a or java-string; a topic's own is detected")
 	flags.Int32SliceVar(&c.options.Alternatives, "what-if", nil, "other partition `counts` to predict (default twice and four times as many)")
 	flags.IntVar(&c.options.Top, "top", 10, "`number` of keys to list")
-	flags.Float64Var(&c.maxImbalance, "max-imbalance", 0, "exit with status 1 if the imbalance is above this `ratio`")
+	flags.Float64Var(&c.maxImbalance, "max-imbalance", 0, "exit with status 1 if the imbalance in records or in bytes is above this `ratio`")
 	flags.BoolVar(&c.redact, "redact", false, "show labels in place of keys")
 	flags.BoolVar(&c.json, "json", false, "print the report as JSON")
 	flags.StringVar(&c.html, "html", "", "also write the report as one self-contained page to this `file`")
@@ -68,6 +73,7 @@ says which hash the producers use. Otherwise it reads files or standard input.`,
 // skewResult is all that skew prints, in any form.
 type skewResult struct {
 	Verdict []string `json:"verdict"`
+	Advice  []advice `json:"advice"`
 	*skew.Report
 	Files        []string     `json:"files,omitempty"`
 	UnkeyedLines *input.Tally `json:"unkeyed_lines,omitempty"`
@@ -95,7 +101,7 @@ func (c *skewCommand) run(cmd *cobra.Command, files []string) error {
 	if c.redact {
 		result.Redact()
 	}
-	result.Verdict = skewVerdict(result.Report)
+	result.Verdict, result.Advice = skewVerdict(result.Report), c.adviser(cmd, result.Report).advise()
 	for _, note := range result.notes {
 		fmt.Fprintln(cmd.ErrOrStderr(), note)
 	}
@@ -118,6 +124,10 @@ func (c *skewCommand) checkUsage(cmd *cobra.Command, files []string) error {
 		return term.Usagef("give either a topic or files: -t takes no files, -K, --key, --format or -Z")
 	case live && changed("partitions"):
 		return term.Usagef("a topic has its own partition count: use --what-if to try others")
+	case live && changed("zones"):
+		return term.Usagef("a topic's zones are its brokers' racks: --zones is for files")
+	case c.zones < 1 || c.zones > skew.MaxZones:
+		return term.Usagef("--zones is %d, must be 1 to %d", c.zones, skew.MaxZones)
 	case !live && (c.cluster.Given() || slices.ContainsFunc([]string{"topic", "group", "window", "sample"}, changed)):
 		return term.Usagef("name the topic with -t; -b, -F, -X, -g, --window and --sample are not for files")
 	case !live && len(files) == 0 && term.IsTerminal(cmd.InOrStdin()):
@@ -142,11 +152,41 @@ func (c *skewCommand) readTopic(cmd *cobra.Command) (skewResult, error) {
 	defer term.ShowProgress(cmd.ErrOrStderr(), func() string {
 		return fmt.Sprintf("sampling %s: %s records", c.query.Topic, humanize.Comma(sampled.Load()))
 	})()
+	if releases := c.openReleases(cmd); releases != nil {
+		defer releases.Close()
+		c.query.Released = releases.Released
+	}
 	report, err := skew.ReadTopic(cmd.Context(), client, c.query, c.options)
 	return skewResult{Report: report}, err
 }
 
+// openReleases returns nil if they cannot be read. They only shape the advice.
+func (c *skewCommand) openReleases(cmd *cobra.Command) *evenkeel.Releases {
+	brokers, connection, _ := c.cluster.Connection(cmd) // The client has connected with them.
+	releases, _ := evenkeel.OpenReleases(cmd.Context(), evenkeel.ReleasesConfig{
+		Brokers: brokers, Connection: connection, Topic: c.query.Topic, Logger: slog.New(slog.DiscardHandler),
+	})
+	return releases
+}
+
+func (c *skewCommand) adviser(cmd *cobra.Command, r *skew.Report) adviser {
+	a := adviser{Report: r, hash: c.options.Hash, redacted: c.redact, secretFlags: len(c.cluster.Overrides) > 0}
+	file := cmd.Flag("config").Value.String()
+	if r.Topic == nil {
+		a.cluster = []string{"-b", "HOST:PORT"}
+	} else if brokers, _, _ := c.cluster.Connection(cmd); file == "" || len(c.cluster.Brokers) > 0 {
+		a.cluster = []string{"-b", strings.Join(brokers, ",")}
+	}
+	if file != "" {
+		a.cluster = append(a.cluster, "-F", file)
+	}
+	return a
+}
+
 func (c *skewCommand) readFiles(cmd *cobra.Command, files []string) (skewResult, error) {
+	for p := range min(c.partitions, skew.MaxPartitions) {
+		c.options.Zones = append(c.options.Zones, fmt.Sprint(p%c.zones))
+	}
 	counter, err := skew.NewCounter(c.partitions, c.options)
 	if err != nil {
 		return skewResult{}, term.AsUsage(err)
@@ -187,6 +227,8 @@ func (c *skewCommand) check(r *skew.Report) error {
 		return errors.New("there are no records to check against --max-imbalance")
 	case r.Imbalance > c.maxImbalance:
 		return fmt.Errorf("the imbalance is %.3f, above the limit of %g", r.Imbalance, c.maxImbalance)
+	case r.ByteImbalance > c.maxImbalance:
+		return fmt.Errorf("the imbalance in bytes is %.3f, above the limit of %g", r.ByteImbalance, c.maxImbalance)
 	}
 	return nil
 }

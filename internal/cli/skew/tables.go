@@ -101,6 +101,8 @@ func topKeysTable(r *skew.Report) skewTable {
 		}
 		if key.Moved > 0 {
 			where += ", spread"
+		} else if key.Released {
+			where += ", released"
 		}
 		t.Rows = append(t.Rows, []string{term.KeyLabel(key.Key), shareText(key.Share), humanize.Comma(key.Records), bounds, humanize.Bytes(uint64(key.Bytes)), where})
 	}
@@ -137,13 +139,21 @@ func splitKeysTable(r *skew.Report) skewTable {
 }
 
 func whatIfTable(r *skew.Report) skewTable {
-	t := skewTable{Title: "What if", Columns: []string{"change", "imbalance", "busiest partition", "records out of order"}, Numeric: []int{1, 2, 3}}
+	t := skewTable{Title: "What if", Columns: []string{"change", "records", "bytes", "busiest", "out of order"}, Numeric: []int{1, 2, 3, 4, 5}}
+	t.Note = fmt.Sprintf("The imbalances, and shares of all records, as evenkeel's producer would place them with %s.", r.Hash)
 	for _, w := range r.WhatIf {
-		t.Rows = append(t.Rows, []string{whatIfLabel(w), fmt.Sprintf("%.2f", w.Imbalance), shareText(w.BusiestShare), shareText(w.MovedShare)})
+		row := []string{whatIfLabel(w), fmt.Sprintf("%.2f", w.Imbalance), fmt.Sprintf("%.2f", w.ByteImbalance), shareText(w.BusiestShare), shareText(w.MovedShare)}
+		if w.CrossZoneShare != nil {
+			row = append(row, shareText(*w.CrossZoneShare))
+		}
+		t.Rows = append(t.Rows, row)
 	}
-	t.Note = fmt.Sprintf("As evenkeel's producer would place them, with %s.", r.Hash)
+	if len(r.WhatIf) > 0 && r.WhatIf[0].CrossZoneShare != nil {
+		t.Columns = append(t.Columns, "cross-zone")
+		t.Note += " Cross-zone is the share of bytes, with equal producers in each zone."
+	}
 	if r.Unkeyed > 0 {
-		t.Note += " It spreads null keys, which count here."
+		t.Note += " Null keys are spread, and count here."
 	}
 	return t
 }
@@ -156,6 +166,8 @@ func whatIfLabel(w skew.WhatIf) string {
 		return "release the " + topKeysLabel(w.Keys)
 	case skew.ChangeSpreadHot:
 		return fmt.Sprintf("spread hot keys (%s)", humanize.Comma(int64(w.Keys)))
+	case skew.ChangePreferZone:
+		return "spread hot keys in zone"
 	default:
 		return "every key pinned"
 	}

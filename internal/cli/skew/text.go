@@ -45,15 +45,25 @@ func writeSkewText(w io.Writer, result skewResult) error {
 			}
 		}
 	}
+	for _, a := range result.Advice {
+		out.WriteString("\n")
+		say(a.Goal + ":")
+		for _, step := range a.Steps {
+			fmt.Fprintf(&out, "  %-11s %s\n", step.For+":", step.Text) // It is never wrapped, so that it can be pasted.
+		}
+	}
 	_, err := io.WriteString(w, out.String())
 	return err
 }
 
 // partitionsWithBars gives the bars the room that the numbers and short keys leave.
 func partitionsWithBars(r *skew.Report, width int) skewTable {
-	shown := r.Partitions
+	shown, load := r.Partitions, partitionRecords
+	if r.ByteImbalance > skew.Even*r.Imbalance {
+		load = partitionBytes // The bars show whichever is the trouble.
+	}
 	if len(shown) > partitionRowsShown {
-		shown = slices.SortedStableFunc(slices.Values(shown), func(a, b skew.Partition) int { return cmp.Compare(b.Records, a.Records) })
+		shown = slices.SortedStableFunc(slices.Values(shown), func(a, b skew.Partition) int { return cmp.Compare(load(b), load(a)) })
 		shown = shown[:partitionRowsShown/2]
 	}
 	t := partitionsTable(r, shown)
@@ -66,13 +76,13 @@ func partitionsWithBars(r *skew.Report, width int) skewTable {
 	if width < leastBarCells {
 		return t
 	}
-	most := float64(partitionWithMost(r, partitionRecords).Records)
+	most := float64(load(partitionWithMost(r, load)))
 	t.Columns = slices.Insert(t.Columns, 1, "")
 	for i := range t.Numeric[1:] {
 		t.Numeric[1+i]++
 	}
 	for i, p := range shown {
-		t.Rows[i] = slices.Insert(t.Rows[i], 1, term.Bar(float64(p.Records), most, min(width, skewBarCells)))
+		t.Rows[i] = slices.Insert(t.Rows[i], 1, term.Bar(float64(load(p)), most, min(width, skewBarCells)))
 	}
 	return t
 }

@@ -19,10 +19,10 @@ func skewVerdict(r *skew.Report) []string {
 		if r.Unkeyed > 0 {
 			return []string{"No record has a key."}
 		}
-		return []string{"There are no records."}
+		return slices.DeleteFunc([]string{"There are no records.", sayLeftOut(r), sayLost(r)}, func(s string) bool { return s == "" })
 	}
 	var sentences []string
-	for _, say := range []func(*skew.Report) string{sayBalance, sayBytes, sayCeiling, sayRemedy, sayHashes, saySplit, sayLag} {
+	for _, say := range []func(*skew.Report) string{sayLeftOut, sayBalance, sayBytes, sayCeiling, sayIgnored, sayRemedy, sayZones, sayHashes, saySplit, sayLag, sayLost} {
 		if sentence := say(r); sentence != "" {
 			sentences = append(sentences, sentence)
 		}
@@ -56,8 +56,10 @@ func sayBalance(r *skew.Report) string {
 	switch {
 	case len(r.Partitions) == 1:
 		return "There is one partition, which takes everything."
+	case r.Worst() <= skew.Even:
+		return fmt.Sprintf("Even: no partition has more than %.2f times the mean in records, or %.2f in bytes.", r.Imbalance, r.ByteImbalance)
 	case r.Imbalance <= skew.Even:
-		return fmt.Sprintf("Even: the busiest partition has %.2f times the mean number of records.", r.Imbalance)
+		return fmt.Sprintf("Uneven in bytes, though even in records (%.2f): %s", r.Imbalance, heaviestPartition(r))
 	}
 	sentence := fmt.Sprintf("Uneven: partition %d has %.2f times the mean number of records.", busiest.Partition, r.Imbalance)
 	if len(busiest.TopKeys) == 0 {
@@ -68,11 +70,15 @@ func sayBalance(r *skew.Report) string {
 }
 
 func sayBytes(r *skew.Report) string {
-	if r.ByteImbalance <= skew.Even*r.Imbalance {
+	if r.Imbalance <= skew.Even || r.ByteImbalance <= skew.Even*r.Imbalance {
 		return ""
 	}
+	return "By bytes it is worse: " + heaviestPartition(r)
+}
+
+func heaviestPartition(r *skew.Report) string {
 	heaviest := partitionWithMost(r, partitionBytes)
-	sentence := fmt.Sprintf("By bytes it is worse: partition %d has %.2f times the mean.", heaviest.Partition, r.ByteImbalance)
+	sentence := fmt.Sprintf("partition %d has %.2f times the mean.", heaviest.Partition, r.ByteImbalance)
 	if key := r.HeaviestKey; key != nil && slices.Equal(key.Partitions, []int32{heaviest.Partition}) {
 		sentence += fmt.Sprintf(" Key %s is %s of its bytes.", term.KeyLabel(key.Key), shareOf(key.Bytes, heaviest.Bytes))
 	}
@@ -98,29 +104,73 @@ func sayCeiling(r *skew.Report) string {
 }
 
 func sayRemedy(r *skew.Report) string {
-	if r.Imbalance <= skew.Even || len(r.WhatIf) == 0 {
+	switch {
+	case r.Worst() <= skew.Even || len(r.WhatIf) == 0:
+		return ""
+	case r.Topic != nil && r.Topic.Compacted:
+		return "The topic is compacted, so no key may be spread: each must stay on one partition."
+	case r.WhatIf[0].Worst() <= skew.Even:
+		sentence := fmt.Sprintf("Placing keys by %s and spreading keyless records would give %s, with every key in order.", r.Hash, bothImbalances(r.WhatIf[0]))
+		if r.Topic != nil && r.Topic.Unexplained > 0 {
+			sentence += " The switch itself would break the order of the keys that it moves, once."
+		}
+		return sentence
+	}
+	var sentences []string
+	for _, w := range remedies(r) {
+		switch {
+		case w.Change == skew.ChangeSpreadHot:
+			sentences = append(sentences, fmt.Sprintf("Spreading hot keys would give %s; %s would give up order.", bothImbalances(w), term.Count(w.Keys, "key")))
+		case slices.ContainsFunc(w.Released, func(name skew.Name) bool { return !name.Released }):
+			sentences = append(sentences, fmt.Sprintf("Releasing the %s would give %s.", topKeysLabel(w.Keys), bothImbalances(w)))
+		default:
+			sentences = append(sentences, fmt.Sprintf("Following the release of the %s would give %s.", topKeysLabel(w.Keys), bothImbalances(w)))
+		}
+	}
+	return strings.Join(sentences, " ")
+}
+
+func bothImbalances(w skew.WhatIf) string {
+	return fmt.Sprintf("%.2f in records and %.2f in bytes", w.Imbalance, w.ByteImbalance)
+}
+
+func sayZones(r *skew.Report) string {
+	zoned, ok := zoneRemedy(r)
+	if !ok {
 		return ""
 	}
-	if now := r.WhatIf[0]; now.Imbalance <= skew.Even {
-		return fmt.Sprintf("Placing keys by %s and spreading keyless records would give %.2f, with every key in order.", r.Hash, now.Imbalance)
+	return fmt.Sprintf("If producers that spread hot keys also preferred their own zone, %s of the bytes would cross zones in place of %s, at %s.",
+		shareText(*zoned.CrossZoneShare), shareText(*r.WhatIf[0].CrossZoneShare), bothImbalances(zoned))
+}
+
+func sayLeftOut(r *skew.Report) string {
+	var partitions []int32
+	var records int64
+	for _, p := range r.Partitions {
+		if records += p.LeftOut; p.LeftOut > 0 {
+			partitions = append(partitions, p.Partition)
+		}
 	}
-	helps := func(w skew.WhatIf) bool {
-		return w.Imbalance <= skew.Even || w.Imbalance*skew.Even < r.WhatIf[0].Imbalance
+	if records == 0 {
+		return ""
 	}
-	var remedies []string
-	if hot := r.WhatIf[len(r.WhatIf)-1]; helps(hot) {
-		remedies = append(remedies, fmt.Sprintf("Spreading hot keys (produce --spread hot) would give %.2f; %s would give up order.",
-			hot.Imbalance, term.Count(hot.Keys, "key")))
+	where := fmt.Sprint("partition ", partitions[0])
+	if len(partitions) > 1 {
+		where = fmt.Sprintf("%s and %d more", where, len(partitions)-1)
 	}
-	// The fewest keys that make it even, or else those that come closest.
-	releases := slices.DeleteFunc(slices.Clone(r.WhatIf), func(w skew.WhatIf) bool { return w.Change != skew.ChangeRelease })
-	best := slices.MinFunc(releases, func(a, b skew.WhatIf) int {
-		return cmp.Compare(max(a.Imbalance, skew.Even), max(b.Imbalance, skew.Even))
-	})
-	if helps(best) {
-		remedies = append(remedies, fmt.Sprintf("Releasing the %s would give %.2f.", topKeysLabel(best.Keys), best.Imbalance))
+	return fmt.Sprintf("This leaves out %s on %s, with timestamps from before the window. They may have been written lately all the same: --window 0 counts them.",
+		term.Count(records, "record"), where)
+}
+
+func sayLost(r *skew.Report) string {
+	var lost int64
+	for _, p := range r.Partitions {
+		lost += p.Lost
 	}
-	return strings.Join(remedies, " ")
+	if lost == 0 {
+		return ""
+	}
+	return fmt.Sprintf("Group %s has lost %s, deleted before it had committed them.", term.Printable(r.Topic.Group), term.Count(lost, "record"))
 }
 
 var hashUsers = map[route.Hash]string{

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -75,7 +76,7 @@ func (in *installation) start(config Config, classDataFlag string) (*Cluster, er
 		return nil, err
 	}
 	c := &Cluster{kafka: in, dir: dir, jvmFlags: append(config.jvmFlags(),
-		classDataFlag, "-XX:-UsePerfData", "-cp", in.classpath,
+		classDataFlag, "-XX:-UsePerfData", "-cp", strings.Join(append([]string{in.classpath}, config.Classpath...), string(os.PathListSeparator)),
 		"-Dorg.slf4j.simpleLogger.showDateTime=true", "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
 	)}
 	if err = c.layOut(config); err == nil {

@@ -57,6 +57,9 @@ type Config struct {
 	// Failure timers and min.insync.replicas have Kafka's defaults.
 	Properties map[string]string
 
+	// Classpath adds directories or jars, such as one with a policy class.
+	Classpath []string
+
 	// Listeners adds client listeners, from name to security protocol, such as
 	// "SECURE": "SASL_SSL". They are never proxied. See Cluster.ListenerAddrs.
 	Listeners map[string]string

@@ -2,6 +2,7 @@ package kafkatest
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -45,9 +46,9 @@ type installation struct {
 }
 
 // Classpath lists a release's jars, its client and console tools among them,
-// for a test that needs no broker of that release.
+// for a test that needs no broker of that release. An empty version is the suite's.
 func Classpath(version string) (string, error) {
-	in, err := install(version)
+	in, err := install(cmp.Or(version, os.Getenv(versionVariable), DefaultVersion))
 	if err != nil {
 		return "", err
 	}
