@@ -194,11 +194,13 @@ linters:
         job-sidecar:
           files: ["!$test", "${config-path}/internal/cli/**", "!${config-path}/internal/cli/{sidecar,demo}/**"]
           deny: [pkg: github.com/evenkeel/evenkeel/internal/sidecar]
+        # Producing commands check a topic's hash, and keys looks for the keys that it releases.
         job-skew:
-          files: ["!$test", "${config-path}/internal/cli/**", "!${config-path}/internal/cli/skew/**"]
+          files: ["!$test", "${config-path}/internal/cli/**", "!${config-path}/internal/cli/{skew,delivery,keys}/**"]
           deny: [pkg: github.com/evenkeel/evenkeel/internal/skew]
+        # doctor judges groups by the figures of top.
         job-top:
-          files: ["!$test", "${config-path}/internal/cli/**", "!${config-path}/internal/cli/top/**"]
+          files: ["!$test", "${config-path}/internal/cli/**", "!${config-path}/internal/cli/{top,doctor}/**"]
           deny: [pkg: github.com/evenkeel/evenkeel/internal/top]
         test-tools:
           list-mode: lax

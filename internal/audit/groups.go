@@ -35,7 +35,7 @@ type Groups struct {
 	Err           error         // why nothing was read
 }
 
-// ReadGroups takes longer than one sample only while some group may have stopped.
+// ReadGroups takes longer than one sample only while some group may have stopped, or its age is not known yet.
 func ReadGroups(ctx context.Context, config top.Config, options Options) Groups {
 	config.Topics, config.List = options.Topics, true
 	watcher, err := top.Start(ctx, config)
@@ -49,7 +49,9 @@ func ReadGroups(ctx context.Context, config top.Config, options Options) Groups 
 			sleep.Within(ctx, options.Sample)
 		}
 		groups.After, groups.Watched = watcher.Snapshot(ctx, options.Timeout), time.Duration(sample+1)*options.Sample
-		if options.Sample == 0 || !slices.ContainsFunc(groups.After.Groups, func(g top.Group) bool { return !hasLeft(g) && groups.stopped(g) }) {
+		if !slices.ContainsFunc(groups.After.Groups, func(g top.Group) bool {
+			return slices.ContainsFunc(g.Positions, ageless) || !hasLeft(g) && groups.stopped(g)
+		}) {
 			break
 		}
 	}
@@ -63,6 +65,8 @@ func hasLeft(g top.Group) bool { return g.State == "Empty" && g.Protocol != "" }
 func waits(at top.Position, age time.Duration) bool {
 	return at.Lag != nil && *at.Lag > 1 && (age == 0 || at.LagSeconds != nil && *at.LagSeconds >= age.Seconds())
 }
+
+func ageless(at top.Position) bool { return waits(at, 0) && at.LagSeconds == nil }
 
 func (groups Groups) stopped(g top.Group) bool {
 	i, seen := slices.BinarySearchFunc(groups.Before.Groups, g.Name, func(g top.Group, name string) int { return cmp.Compare(g.Name, name) })
@@ -116,6 +120,10 @@ func (s *Snapshot) checkGroupTopic(f *findings, g top.Group, positions []top.Pos
 	}
 	if ids := where(func(at top.Position) bool { return at.Lag == nil }); len(ids) > 0 {
 		f.add(unreadGroup, fmt.Sprintf("topic %s: no offsets from the leader of %s", topic, partitionList(ids)), "run doctor again when the brokers answer")
+	}
+	if ids := where(ageless); len(ids) > 0 {
+		f.add(unreadGroup, fmt.Sprintf("topic %s: no age for the records that wait on %s", topic, partitionList(ids)),
+			"run doctor again with a longer --timeout, unless those records have no timestamps")
 	}
 	if ids := where(func(at top.Position) bool { return at.Lost != nil && *at.Lost > 0 }); len(ids) > 0 {
 		f.add(lostRecords, fmt.Sprintf("topic %s: %s lost on %s", topic, records(*total.Lost), partitionList(ids)),

@@ -57,11 +57,12 @@ func TestGroups(t *testing.T) {
 
 func TestAGroupThatCannotBeReadIsNoPass(t *testing.T) {
 	groups := Groups{After: top.Snapshot{Unlisted: []int32{1}, Groups: []top.Group{
+		{Name: "ageless", Positions: []top.Position{{Topic: "t", Progress: top.Progress{Committed: new(int64), Lag: new(int64(9))}}}},
 		{Name: "denied", Problem: "no", Err: kerr.GroupAuthorizationFailed},
 		{Name: "leaderless", Positions: []top.Position{{Topic: "t", Progress: top.Progress{Committed: new(int64)}}}},
 		{Name: "typo"},
 	}}}
-	const want = "group-unreadable of broker 1; group-unreadable of group denied; group-unreadable of group leaderless; group-unreadable of group typo"
+	const want = "group-unreadable of broker 1; group-unreadable of group ageless; group-unreadable of group denied; group-unreadable of group leaderless; group-unreadable of group typo"
 	if got := summary(new(Snapshot).CheckGroups(groups)); got != want {
 		t.Errorf("got %q", got)
 	}

@@ -58,8 +58,8 @@ func TestSecuredKafka(t *testing.T) {
 	t.Run("a session is renewed under load", k.testRenewal)
 	t.Run("a user who may only read is told so", k.testReadOnlyUser)
 	t.Run("the library names a denied topic", k.testLibraryDenied)
+	t.Run("doctor finds unsafe broker settings", k.testUnsafeBroker) // before redrive makes the transaction topic
 	t.Run("each feature needs its ACLs and no more", k.testPermissions)
-	t.Run("doctor finds unsafe broker settings", k.testUnsafeBroker)
 	t.Run("doctor calls what it may not read unknown", k.testDoctorDenied)
 }
 

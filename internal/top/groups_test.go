@@ -111,9 +111,32 @@ func TestRecordsDeletedRightAfterTheirCommitAreNotLost(t *testing.T) {
 	})
 }
 
-func TestEveryGroupIsExported(t *testing.T) {
+// scrape gives each series as its name and labels, and checks that the manual has it.
+func scrape(t *testing.T, snapshot top.Snapshot) map[string]float64 {
 	manual, err := os.ReadFile("../../docs/operating.md")
 	must(t, err)
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(top.Collector(func() top.Snapshot { return snapshot }))
+	families, err := registry.Gather()
+	must(t, err)
+	values := map[string]float64{}
+	for _, family := range families {
+		name := strings.TrimPrefix(family.GetName(), "evenkeel_cluster_")
+		if !strings.Contains(string(manual), "`"+name+"`") {
+			t.Errorf("the manual lacks %s", name)
+		}
+		for _, metric := range family.Metric {
+			series := name
+			for _, label := range metric.Label {
+				series += " " + label.GetValue()
+			}
+			values[series] = metric.GetGauge().GetValue() + metric.GetCounter().GetValue()
+		}
+	}
+	return values
+}
+
+func TestEveryGroupIsExported(t *testing.T) {
 	for _, versions := range []*kversion.Versions{kversion.V2_8_0(), kversion.Stable()} {
 		play(t, func(t *testing.T, s scene) {
 			produce(t, s.client, 100)
@@ -126,28 +149,7 @@ func TestEveryGroupIsExported(t *testing.T) {
 			w, err := top.Start(t.Context(), config)
 			must(t, err)
 			defer w.Close()
-			scrape := func() map[string]float64 {
-				snapshot, registry := s.run(w, 3, 40, 10, 10), prometheus.NewPedanticRegistry()
-				registry.MustRegister(top.Collector(func() top.Snapshot { return snapshot }))
-				families, err := registry.Gather()
-				must(t, err)
-				values := map[string]float64{}
-				for _, family := range families {
-					name := strings.TrimPrefix(family.GetName(), "evenkeel_cluster_")
-					if !strings.Contains(string(manual), "`"+name+"`") {
-						t.Errorf("the manual lacks %s", name)
-					}
-					for _, metric := range family.Metric {
-						series := name
-						for _, label := range metric.Label {
-							series += " " + label.GetValue()
-						}
-						values[series] = metric.GetGauge().GetValue() + metric.GetCounter().GetValue()
-					}
-				}
-				return values
-			}
-			got := scrape()
+			got := scrape(t, s.run(w, 3, 40, 10, 10))
 			for series, value := range map[string]float64{
 				"partition_records_total 0 orders": 220, "topic_records_per_second orders": 60, "topic_imbalance orders": 2,
 				"lag_records g\"\n2 0 orders": 215, "lost_records g\"\n2 0 orders": 3, "lag_records g\"\n19 0 orders": 201, "problems": 5,
@@ -158,7 +160,7 @@ func TestEveryGroupIsExported(t *testing.T) {
 			}
 			_, err = kadm.NewClient(s.client).DeleteGroup(t.Context(), "g\"\n2")
 			must(t, err)
-			if after := scrape(); len(after) != len(got)-3 {
+			if after := scrape(t, s.run(w, 3, 40, 10, 10)); len(after) != len(got)-3 {
 				t.Errorf("%d series, and %d after a group was deleted", len(got), len(after))
 			}
 		}, kfake.MaxVersions(versions))
