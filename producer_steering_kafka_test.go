@@ -23,7 +23,7 @@ type steering struct {
 	producers []*evenkeel.Producer // by broker
 }
 
-func startSteering(tb testing.TB) steering {
+func startSteering(tb testing.TB, useSlow bool) steering {
 	rack := func(id int32) string { return fmt.Sprint("zone-", id) }
 	s := steering{TB: tb, cluster: kafkatest.New(tb, kafkatest.Config{Proxied: true, BrokerProperties: func(id int32) map[string]string {
 		return map[string]string{"broker.rack": rack(id)}
@@ -31,7 +31,8 @@ func startSteering(tb testing.TB) steering {
 	mustSucceed(tb, s.cluster.CreateTopic(rigTopic, 12, 3, nil))
 	for id := range int32(3) {
 		s.producers = append(s.producers, startProducer(tb, evenkeel.ProducerConfig{
-			Brokers: s.cluster.Addrs(), Rack: rack(id), PreferRack: true, Logger: slog.New(slog.DiscardHandler),
+			Brokers: s.cluster.Addrs(), Rack: rack(id), PreferRack: true, UseSlowBrokers: useSlow,
+			Logger: slog.New(slog.NewTextHandler(tb.Output(), nil)),
 		}))
 	}
 	return s
@@ -77,22 +78,32 @@ func (s steering) run(producers, seconds int) (stayed, imbalance float64, shares
 	return stayed / total, route.Imbalance(loads), shares
 }
 
+func TestFreeRecordsPreferTheirRackOnKafka(t *testing.T) {
+	s := startSteering(t, true) // on a loaded machine any broker may be slow
+	for range 20 {
+		if stayed, imbalance, _ := s.run(3, 2); stayed >= 0.9 && imbalance <= 1.05 {
+			return
+		}
+	}
+	t.Error("in no two seconds did 90% stay in their zone with the topic even")
+}
+
 // BenchmarkZones counts from the producers' first records. It then slows one zone's broker, heals it, and stops two producers.
 func BenchmarkZones(b *testing.B) {
-	s := startSteering(b)
+	s := startSteering(b, false)
 	report := func(name string, producers, seconds int) {
 		stayed, imbalance, shares := s.run(producers, seconds)
 		b.Logf("%s, %d s: %.1f%% stayed, imbalance %.3f, brokers' shares %.3f", name, seconds, 100*stayed, imbalance, shares)
 	}
-	report("three producers", 3, 60)
+	report("three producers", 3, 30)
 	s.cluster.Slow(1, 20*time.Millisecond)
 	report("broker 1 turns slow", 3, 2)
 	report("it is slow", 3, 8)
 	s.cluster.Heal(1)
 	report("it heals", 3, 3)
-	report("it has healed", 3, 15)
+	report("it has healed", 3, 10)
 	report("two producers stop", 1, 5)
-	report("one producer", 1, 15)
+	report("one producer", 1, 10)
 }
 
 // BenchmarkSpreading sends skewed keys to 12 partitions, hashed and with their hot keys spread.

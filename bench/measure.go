@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -153,10 +154,14 @@ func (b *bench) runRow(r row) (result rowResult, failures error) {
 // runWarm discards a new worker's first run, whose memory is untouched, and
 // those of a JVM that is still busy compiling.
 func (b *bench) runWarm(r row, e entrant) (sample, error) {
-	const mostTries, warmPercent = 4, 15
+	const mostTries, warmPercent, longestWarmUp = 4, 15, 5 * time.Second
 	for try := 1; ; try++ {
 		cold := b.workers[e.workerName()] == nil && !e.isCommand() && !r.job.Abandon
-		s, err := r.run(b, r, e)
+		run := r
+		if cold && r.job.Duration > longestWarmUp {
+			run = r.scaled(float64(longestWarmUp) / float64(r.job.Duration))
+		}
+		s, err := r.run(b, run, e)
 		if err != nil || !cold && s[compiling] < warmPercent || try == mostTries {
 			return s, err
 		}

@@ -25,7 +25,8 @@ const (
 	// which then add up to a bias.
 	memory = 4096
 
-	// minWeight bounds the search for a partition that takes its turn.
+	// minWeight bounds the search for a partition that takes its turn, and leaves
+	// one that is both slow and far a trickle, by which its healing is noticed.
 	minWeight = 1.0 / 64
 
 	nowhere int32 = -1
@@ -75,7 +76,7 @@ func (l *load) eagerness() float64 {
 
 func (l *load) price() {
 	l.pinnedCost = 1 / l.share
-	l.freeCost = l.pinnedCost / (l.eagerness() * l.pull)
+	l.freeCost = l.pinnedCost / max(l.eagerness()*l.pull, minWeight)
 }
 
 func (l *load) raise(cost float64, size int) {

@@ -21,6 +21,11 @@ const (
 	leadSamples = 2
 	leastLead   = 256
 
+	// Brokers tell their offsets at different moments, so figures are off by a
+	// part of a sample. So much of a lead is overlooked, and the others' traffic
+	// is taken to be so much larger.
+	slack = 1.0 / 3
+
 	trafficGain = 1.0 / 4 // the part of a new sample in each running mean
 )
 
@@ -104,13 +109,13 @@ func (z *zone) observe(s *spreader, local []bool, ends []int64) {
 		}
 		zp.lead = min(max(zp.lead+float64(ends[p]-zp.end)-ZoneImbalance*arrived*s.loads[p].weight/weights, 0), 1.25*full)
 		if local[p] && (free == 0 || s.loads[p].free.records > zp.free) { // or its lead is none of our doing
-			lead = max(lead, zp.lead)
+			lead = max(lead, zp.lead-slack*z.arrivals)
 		}
 	}
 	// The others can make room only by keeping their own records away. So a
 	// producer that is alone need not find out by overloading its zone.
 	most := 1.0
-	if room := max(z.arrivals-z.own, 0) + (ZoneImbalance-1)*z.arrivals; room < gain*z.ownFree {
+	if room := (1+slack)*max(z.arrivals-z.own, 0) + (ZoneImbalance-1)*z.arrivals; room < gain*z.ownFree {
 		most = room / (gain * z.ownFree)
 	}
 	z.stay = max(most-lead/full, 0)

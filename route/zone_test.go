@@ -127,6 +127,15 @@ func TestFreeRecordsLeaveASickZoneAndReturn(t *testing.T) {
 	}
 }
 
+func TestSlowPartitionInAnotherZoneKeepsATrickle(t *testing.T) {
+	z := newZoned(t, route.Config{}, 0, 1, 2)
+	z.routers[0].SetWeight(1, 1.0/64)
+	z.run(10, 10_000)
+	if loads := send(t, z.routers[0], 12, 3000, keyless).loads; loads[1] == 0 {
+		t.Errorf("loads %v", loads)
+	}
+}
+
 func TestNoFiguresMeansNoPreference(t *testing.T) {
 	z := newZoned(t, route.Config{}, 0, 1, 2)
 	z.run(10, 10_000)

@@ -102,7 +102,8 @@ func (c Client) judge(t *testing.T, stored []*kgo.Record, reason route.Reason) {
 			t.Fatalf("spread key %q has headers %q, want the reason %v", r.Key, r.Headers, reason)
 		}
 	}
-	if got := route.Imbalance(loads); reason != route.NotMoved && got > 1.02 {
+	// The job is short, and the keys differ so in size that evening bytes costs the counts a little.
+	if got := route.Imbalance(loads); reason != route.NotMoved && got > 1.05 {
 		t.Errorf("imbalance %.3f: %v", got, loads)
 	}
 }

@@ -90,6 +90,30 @@ func TestAClientWritesThroughIt(t *testing.T) {
 	}
 }
 
+func TestRehearsalKeepsRecordsWhereTheirClientPutThem(t *testing.T) {
+	cluster := clitest.NewProduceTarget(t, 3)
+	address, log := start(t, cluster, "--metrics", "0", "--spread", "out=hot", "--rehearse")
+	client, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	must(t, err)
+	defer client.Close()
+	records := make([]*kgo.Record, 2000)
+	for i := range records {
+		records[i] = &kgo.Record{Topic: "out", Partition: 2, Key: []byte("busy")}
+	}
+	must(t, client.ProduceSync(t.Context(), records...).FirstErr())
+	for _, r := range cluster.Stored() {
+		if r.Partition != 2 || len(r.Headers) > 0 {
+			t.Fatalf("a record is on partition %d with %v", r.Partition, r.Headers)
+		}
+	}
+	response, err := http.Get(regexp.MustCompile(`http://[\d.:]+`).FindString(log()) + "/spreading")
+	must(t, err)
+	defer response.Body.Close()
+	if body, err := io.ReadAll(response.Body); err != nil || !strings.Contains(string(body), `"key": "busy"`) {
+		t.Errorf("%s, %v", body, err)
+	}
+}
+
 func TestItTellsSystemdWhenItIsReady(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "s")
 	socket, err := net.ListenPacket("unixgram", path)

@@ -69,6 +69,13 @@ func (r *Record) marks() marks {
 // MarkSize bounds what a moved mark adds to a record's body.
 const MarkSize = len(route.MovedHeader+route.MovedForHeader) + 2*16
 
+// These are the marks' names as they are encoded, the second with its value's
+// length. Appending a constant of up to 16 bytes takes no call.
+const (
+	movedName    = string(rune(2*len(route.MovedHeader))) + route.MovedHeader
+	movedForName = string(rune(2*len(route.MovedForHeader))) + route.MovedForHeader + string(rune(2*route.MovedForBytes))
+)
+
 // Mark says why the record is free to leave its home, for this topic and key alone.
 func (r *Record) Mark(topic route.Marker, reason []byte) {
 	if r.Moved = reason; reason != nil {
@@ -105,10 +112,10 @@ func (r *Record) BodySize() int {
 		}
 	}
 	if r.Moved != nil {
-		size += fieldSize(len(route.MovedHeader)) + fieldSize(len(r.Moved))
+		size += len(movedName) + fieldSize(len(r.Moved))
 	}
 	if r.tied() {
-		size += fieldSize(len(route.MovedForHeader)) + fieldSize(len(r.MovedFor))
+		size += len(movedForName) + len(r.MovedFor)
 	}
 	return size + varintSize(r.headerCount())
 }
@@ -157,10 +164,10 @@ func (r *Record) appendBody(dst []byte) []byte {
 		}
 	}
 	if r.Moved != nil {
-		dst = appendField(kbin.AppendVarintString(dst, route.MovedHeader), r.Moved)
+		dst = appendField(append(dst, movedName...), r.Moved)
 	}
 	if r.tied() {
-		dst = appendField(kbin.AppendVarintString(dst, route.MovedForHeader), r.MovedFor[:])
+		dst = append(append(append(dst, movedForName[:16]...), movedForName[16:]...), r.MovedFor[:]...)
 	}
 	return dst
 }
