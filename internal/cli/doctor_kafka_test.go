@@ -38,6 +38,7 @@ func TestDoctorOnKafka(t *testing.T) {
 	})}
 	p.client = adminOf(t, p.Cluster)
 	_ = t.Run("a well-set cluster has no findings", p.testWellSet) &&
+		t.Run("skew takes zones from the racks", p.testZones) &&
 		t.Run("a load test leaves nothing", p.testMeasure) &&
 		t.Run("each unsafe topic is found", p.testPlanted) &&
 		t.Run("a small buffer is found", p.testBuffer) &&
@@ -94,6 +95,12 @@ func (p patient) testWellSet(t *testing.T) {
 			t.Errorf("got %+v", f)
 		}
 	}
+}
+
+func (p patient) testZones(t *testing.T) {
+	c := clitest.On(t, p.Addrs())
+	c.Pipe(manyKeys()+strings.Repeat("whale:v\n", 20_000), "produce -t orders -K:").WantStatus(term.ExitDone)
+	c.Do("skew -t orders --json").WantStdout(`"zone": "rack0"`, `"zone": "rack1"`, `"cross_zone_share": 0.5,`, `"prefer-zone"`)
 }
 
 func (p patient) testMeasure(t *testing.T) {

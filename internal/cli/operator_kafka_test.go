@@ -3,7 +3,6 @@
 package cli
 
 import (
-	"fmt"
 	"math"
 	"os/exec"
 	"path/filepath"
@@ -50,7 +49,6 @@ func TestAdviceOnKafka(t *testing.T) {
 		Brokers: 1, Classpath: []string{filepath.Dir(source)}, Properties: map[string]string{"create.topic.policy.class.name": "Policy"},
 	})}
 	t.Run("a policy allows our topics", k.testPolicy)
-	t.Run("another hash stops produce", k.testHash)
 	t.Run("lost records have one figure", k.testLost)
 	t.Run("doctor's fixes work", k.testFixes)
 }
@@ -60,19 +58,6 @@ func (k managedKafka) testPolicy(t *testing.T) {
 	c.Do("topic create forbidden --replicas 1 --set unclean.leader.election.enable=false").WantStatus(term.ExitFailed).WantStderr("not yours to set")
 	c.Do("topic create allowed --replicas 1").WantStatus(term.ExitDone).WantStdout("default applies for min.insync.replicas and unclean")
 	c.Do("keys release -t allowed k").WantStatus(term.ExitDone)
-}
-
-func (k managedKafka) testHash(t *testing.T) {
-	c := clitest.On(t, k.Addrs())
-	succeed(t, k.CreateTopic("hashed", 12, 1, nil))
-	var lines strings.Builder
-	for i := range 2001 {
-		fmt.Fprintf(&lines, "user-%d:v\n", i)
-	}
-	c.Pipe(lines.String(), "produce -t hashed -K: --hash crc32").WantStatus(term.ExitDone)
-	// A broker's first fetch can outlast the check on a busy machine.
-	c.Do("skew -t hashed").WantStdout("hash with crc32")
-	c.Pipe(lines.String(), "produce -t hashed -K: --spread hot").WantStatus(term.ExitFailed).WantStderr("Add --hash crc32")
 }
 
 func (k managedKafka) testLost(t *testing.T) {

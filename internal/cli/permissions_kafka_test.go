@@ -122,6 +122,19 @@ func (k *securedKafka) prepareFor(t *testing.T, user, command string) {
 	}
 }
 
+func (k *securedKafka) testHashWithoutRead(t *testing.T) {
+	k.allow(t, "blind", "Write topic hashed")
+	k.allow(t, "seeing", "Write topic hashed", "Read topic hashed")
+	succeed(t, k.CreateTopic("hashed", 12, 1, nil))
+	c := clitest.On(t, k.Addrs())
+	c.Pipe(manyKeys(), "produce -t hashed -K: --hash crc32").WantStatus(term.ExitDone)
+	c.Do("skew -t hashed").WantStdout("hash with crc32") // A broker's first fetch can outlast the check.
+	runWith(t, k.withToken("seeing", rightPassword), "k:v", "produce -t hashed -K:").WantStatus(term.ExitFailed).WantStderr("Add --hash crc32")
+	if result := runWith(t, k.withToken("blind", rightPassword), "k:v", "produce -t hashed -K:").WantStatus(term.ExitDone); denial.MatchString(result.String()) {
+		t.Errorf("got %v", result)
+	}
+}
+
 func (k *securedKafka) testUnsafeBroker(t *testing.T) {
 	clitest.Diagnose(t, "-b", k.Addrs()[0], "-t", "open", "--sample=0").Want(t,
 		"replica-lag-time of broker 0", "default-replication-factor of broker 0", "default-min-isr of broker 0",
@@ -163,4 +176,12 @@ func (k *securedKafka) testDoctorDenied(t *testing.T) {
 			}
 		}
 	})
+}
+
+func manyKeys() string {
+	var lines strings.Builder
+	for i := range 2001 {
+		fmt.Fprintf(&lines, "user-%d:v\n", i)
+	}
+	return lines.String()
 }

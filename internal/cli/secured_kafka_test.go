@@ -60,6 +60,7 @@ func TestSecuredKafka(t *testing.T) {
 	t.Run("the library names a denied topic", k.testLibraryDenied)
 	t.Run("doctor finds unsafe broker settings", k.testUnsafeBroker) // before redrive makes the transaction topic
 	t.Run("each feature needs its ACLs and no more", k.testPermissions)
+	t.Run("the check of the hash needs no ACL", k.testHashWithoutRead)
 	t.Run("doctor calls what it may not read unknown", k.testDoctorDenied)
 }
 

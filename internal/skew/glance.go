@@ -18,7 +18,7 @@ import (
 // A glance reads the newest records of a few partitions. Its cost does not
 // grow with the topic, and a sick broker costs it glanceTime at most.
 const (
-	glanceTime       = time.Second
+	glanceTime       = 2 * time.Second // Signing in twice takes some twenty round trips.
 	glanceBrokers    = 3
 	glancePartitions = 6
 	glanceRecords    = 200 // of each partition
