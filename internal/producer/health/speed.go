@@ -13,8 +13,10 @@ const (
 
 	// A verdict rests on a spell of this length.
 	spell = 100 * time.Millisecond
-	// slowReplies in a row make a broker slow, over at least two spells.
+	// slowReplies in a row make a broker slow, over at least slowSpells. A busy
+	// broker often lags for less, and avoiding it would only make the topic uneven.
 	slowReplies = 8
+	slowSpells  = 5
 
 	// A slow broker keeps 1/64 of its share, which is how its healing is noticed.
 	mostHalvings = 6
@@ -59,7 +61,7 @@ func (s *Speed) Judge(now time.Time, others []time.Duration) {
 		s.slow, s.spells, s.halvings = 0, 0, max(s.halvings-2, 0)
 		return
 	}
-	if s.slow, s.spells = s.slow+replies, s.spells+1; s.slow >= slowReplies && s.spells >= 2 {
+	if s.slow, s.spells = s.slow+replies, s.spells+1; s.slow >= slowReplies && s.spells >= slowSpells {
 		s.halvings = min(s.halvings+3, mostHalvings)
 	}
 }

@@ -17,7 +17,7 @@ func replies(s *Speed, now *time.Time, n int, latency time.Duration) {
 func TestPausesDoNotMakeABrokerSlow(t *testing.T) {
 	s, now := new(Speed), time.Unix(1, 0)
 	for range 100 {
-		replies(s, &now, 15, 150*time.Millisecond)
+		replies(s, &now, 40, 150*time.Millisecond)
 		if s.Weight() < 1 {
 			t.Fatalf("the weight is %v", s.Weight())
 		}
@@ -27,8 +27,8 @@ func TestPausesDoNotMakeABrokerSlow(t *testing.T) {
 
 func TestSlowBrokerLosesItsShareAndRegainsIt(t *testing.T) {
 	s, now := new(Speed), time.Unix(1, 0)
-	if replies(s, &now, 40, 20*time.Millisecond); s.Weight() != 1.0/64 {
-		t.Errorf("after 0.4 s of slowness the weight is %v", s.Weight())
+	if replies(s, &now, 70, 20*time.Millisecond); s.Weight() != 1.0/64 {
+		t.Errorf("after 0.7 s of slowness the weight is %v", s.Weight())
 	}
 	if replies(s, &now, 40, time.Millisecond); s.Weight() != 1 {
 		t.Errorf("after 0.4 s of health the weight is %v", s.Weight())
