@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -108,6 +109,7 @@ func TestRecordsThatWaitForARetryAreBounded(t *testing.T) {
 			return nil
 		})
 		time.Sleep(10 * time.Second)
+		synctest.Wait() // retries are due at this very moment
 		if n := m.monitor.Stats().Partitions[0].InFlight; n < 500 || n > 600 {
 			s.Errorf("%d records wait", n)
 		}

@@ -82,8 +82,9 @@ func TestPartitionsThatShareAProducerIDChangeEpochsAlone(t *testing.T) {
 		Brokers: cluster.Addrs(), Logger: slog.New(slog.DiscardHandler), OnFailure: l.failed, DeliveryTimeout: 5 * time.Second,
 	})
 	sendAndWait := func() error {
-		l.send(p, 1200)
-		return p.Flush(t.Context())
+		receipt, err := p.Submit(t.Context(), l.group(1200)...)
+		mustSucceed(t, err)
+		return receipt.Wait(t.Context())
 	}
 	for id := range int32(3) {
 		cluster.Delay(id, 200*time.Millisecond) // so that every lane is in line for the first id
