@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/IBM/sarama v1.62.0
-	github.com/evenkeel/evenkeel v0.0.0-20270102063247-fc7f0d411594
+	github.com/evenkeel/evenkeel v0.0.0-20270102132013-49d101eda73d
 	github.com/segmentio/kafka-go v0.4.51
 	github.com/twmb/franz-go v1.22.5
 	github.com/twmb/franz-go/pkg/kmsg v1.15.3
