@@ -108,3 +108,28 @@ func TestReceiptEndsWhenItsTopicIsGoneAndTheSpoolIsFull(t *testing.T) {
 		}
 	})
 }
+
+func TestStalledPartitionsDoNotEachCountOnTheSpoolsLastRoom(t *testing.T) {
+	withRig(t, 6, func(t *testing.T, r *rig) {
+		p := r.producer(evenkeel.ProducerConfig{SpoolDir: t.TempDir(), SpoolBytes: 1 << 20})
+		r.offer(p, 50, time.Second)
+		r.onAll(r.Kill)
+		r.offer(p, 100, 2*time.Second)
+		var records []evenkeel.Record
+		for partition := range int32(6) {
+			records = append(records, evenkeel.Record{Topic: rigTopic, Partition: evenkeel.To(partition), Value: make([]byte, 300_000)})
+		}
+		var receipts []*evenkeel.Receipt
+		for _, record := range records {
+			if receipt, err := p.Submit(t.Context(), record); err == nil {
+				receipts = append(receipts, receipt)
+			}
+		}
+		for _, receipt := range receipts {
+			mustSucceed(t, receipt.Wait(within(t, time.Second)))
+		}
+		if _, err := p.Submit(t.Context(), records...); len(receipts) == 0 || !errors.Is(err, evenkeel.ErrSpoolFull) {
+			t.Errorf("%d were accepted, and then: %v", len(receipts), err)
+		}
+	})
+}

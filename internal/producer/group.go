@@ -180,10 +180,14 @@ func (s *share) cut(records []Record) (count, body int) {
 // reserveLocked charges each lane for its share, and counts the batches. After
 // a shortage or an error, the caller gives back what is reserved.
 func (in *intake) reserveLocked(g *Group) (batches int, short shortage, err error) {
+	forDisk := 0
 	for i := range g.shares {
 		s := &g.shares[i]
-		if err := in.disk.checkSpaceLocked(s.lane, s.space); err != nil {
-			return 0, shortage{}, err
+		if s.lane.wantsDisk() {
+			forDisk += s.space
+			if err := in.disk.checkSpaceLocked(s.lane, forDisk); err != nil {
+				return 0, shortage{}, err
+			}
 		}
 		rest := *s
 		_, body := rest.cut(g.Records)

@@ -106,6 +106,18 @@ func (l *lane) boundForDisk() (bytes int) {
 	return bytes
 }
 
+// unsaved is the size of the lane's batches that are not yet on disk.
+func (l *lane) unsaved() (bytes int) {
+	for _, batches := range [][]*queued{l.front, l.tail} {
+		for _, q := range batches {
+			if q.saved != onDisk {
+				bytes += q.Size()
+			}
+		}
+	}
+	return bytes
+}
+
 // unspill lets the tail go straight to the broker once nothing on disk is before it.
 func (l *lane) unspill() {
 	if l.disk.unread == 0 && !l.disk.writing {
@@ -258,17 +270,27 @@ func (s *spooler) pressLocked(l *lane) {
 	}
 }
 
-// checkSpaceLocked refuses records whose receipt would have to wait for a spool that cannot take them.
+// checkSpaceLocked refuses records whose receipt would have to wait for a spool
+// that cannot take them. The lanes compete for its room, so all that they have
+// yet to save counts.
 func (s *spooler) checkSpaceLocked(l *lane, bytes int) error {
 	if s.spool == nil || l.health.State() != health.Stalled {
 		return nil
 	}
-	const newFile = 32 << 10 // with its directories
-	unsaved := l.boundForDisk()
-	switch {
-	case l.disk.err != nil && unsaved > 0:
+	if l.disk.err != nil && l.unsaved() > 0 {
 		return l.refusal(&s.config, l.disk.err)
-	case s.spool.Room() < int64(unsaved+bytes+newFile):
+	}
+	const newFile = 32 << 10 // with its directories
+	room := s.spool.Room() - int64(bytes+newFile)
+	if room >= int64(s.memory.budget.Used())+int64(len(s.lanes.all))*newFile {
+		return nil // there is no need to count
+	}
+	for _, other := range s.lanes.all {
+		if unsaved := other.unsaved(); unsaved > 0 && other.wantsDisk() {
+			room -= int64(unsaved + newFile)
+		}
+	}
+	if room < 0 {
 		return l.refusal(&s.config, outcome.ErrSpoolFull)
 	}
 	return nil
