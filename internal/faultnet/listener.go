@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// relistenEvery paces the attempts to get a port back that was taken while
-// the listener refused connections.
+// relistenEvery paces the attempts to get a port back that was taken by number
+// while the listener refused connections.
 const relistenEvery = 50 * time.Millisecond
 
 // faults is an immutable snapshot, so a healthy connection pays one atomic load.
@@ -31,6 +31,7 @@ type faults struct {
 type Listener struct {
 	listen   func(network, address string) (net.Listener, error)
 	addr     net.Addr
+	anchor   anchor
 	accepted chan net.Conn
 	closed   chan struct{}
 	faults   atomic.Pointer[faults] // stored under mu
@@ -47,8 +48,15 @@ func Listen(listen func(network, address string) (net.Listener, error), address 
 	if err != nil {
 		return nil, err
 	}
+	anchor, err := dropAnchor(inner)
+	if err != nil {
+		anchor.raise()
+		_ = inner.Close()
+		return nil, err
+	}
 	l := &Listener{
 		listen:   listen,
+		anchor:   anchor,
 		addr:     inner.Addr(),
 		accepted: make(chan net.Conn),
 		closed:   make(chan struct{}),
@@ -81,6 +89,7 @@ func (l *Listener) Close() error {
 	}
 	l.mu.Unlock()
 	l.Refuse()
+	l.anchor.raise()
 	return nil
 }
 
@@ -112,7 +121,7 @@ func (l *Listener) Slow(d time.Duration) { l.change(func(f *faults) { f.delay, f
 // requests cannot be told apart, falls silent at its next reply of any kind.
 func (l *Listener) LoseReplies() { l.change(func(f *faults) { f.loseReplies = true }) }
 
-// Refuse drops every connection and gives up the port. Accepting and closing
+// Refuse drops every connection and stops listening. Accepting and closing
 // would not do: clients take that for a TLS or SASL mismatch.
 func (l *Listener) Refuse() {
 	l.change(func(f *faults) { f.refuse = true })

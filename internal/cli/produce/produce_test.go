@@ -2,7 +2,6 @@ package produce
 
 import (
 	"fmt"
-	"net"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/evenkeel/evenkeel/internal/testing/clitest"
 	"github.com/evenkeel/evenkeel/internal/workload"
+	"github.com/evenkeel/evenkeel/keeltest"
 	"github.com/evenkeel/evenkeel/route"
 )
 
@@ -90,12 +90,9 @@ func TestProduceNamesWhatIsWrongAndSendsNothing(t *testing.T) {
 	if err := c.CreateTopic("table", 3, map[string]string{"cleanup.policy": "compact"}); err != nil {
 		t.Fatal(err)
 	}
-	closed, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	closed.Close()
-	clitest.Run(t, "v\n", "produce", "-b", closed.Addr().String(), "-t", "out").WantStatus(1).WantStderr("cannot reach the cluster", closed.Addr().String())
+	dead := keeltest.New(t, keeltest.Config{Brokers: 1})
+	dead.Kill(0)
+	clitest.Run(t, "v\n", "produce", "-b", dead.Addrs()[0], "-t", "out").WantStatus(1).WantStderr("cannot reach the cluster", dead.Addrs()[0])
 
 	good, bad := clitest.TempFile(t, "good.jsonl", `{"id":1}`), clitest.TempFile(t, "bad.jsonl", `{"name":1}`)
 	for _, test := range []struct {
