@@ -84,7 +84,8 @@ func (e *Encoder) Key() []byte { return e.key }
 func (e *Encoder) Value() []byte { return e.value }
 
 func (e *Encoder) encode(r *request) {
-	e.key = append(append(e.key[:0], r.host[strings.LastIndexByte(r.host, '@')+1:]...), e.masker.inside(r.path)...)
+	e.masker.field("")
+	e.key = append(append(e.key[:0], e.masker.accounts(r.host[strings.LastIndexByte(r.host, '@')+1:])...), e.masker.inside(r.path)...)
 	e.omitted = ""
 	clear(e.repeats)
 
@@ -93,7 +94,7 @@ func (e *Encoder) encode(r *request) {
 		e.value = recordjson.AppendString(append(e.value, `,"time":`...), r.time)
 	}
 	if r.client != "" {
-		e.value = recordjson.AppendString(append(e.value, `,"client":`...), r.client)
+		e.value = recordjson.AppendString(append(e.value, `,"client":`...), e.masker.accounts(r.client))
 	}
 	if len(r.status) == 3 && allDigits(r.status) && r.status[0] != '0' {
 		e.value = append(append(e.value, `,"status":`...), r.status...)
@@ -164,6 +165,7 @@ func (e *Encoder) add(name, value string, raw bool) {
 }
 
 func (e *Encoder) mask(name, value string) (safeName, safeValue string) {
+	e.masker.field(name)
 	safeName = e.masker.inside(name)
 	// A name that holds a secret is a text cut at its first "=", and the rest may hold more.
 	if safeName == Masked || e.masker.secret(name) {
@@ -204,6 +206,7 @@ func (e *Encoder) addBody(r *request) {
 	case len(body) > MaxBodyBytes:
 		e.omit("a body of over %d MiB", MaxBodyBytes>>20)
 	case (body[0] == '{' || body[0] == '[') && json.Valid([]byte(body)): // often sent under another type
+		e.masker.field("")
 		e.addJSON(jsonPrefix, gjson.Parse(body), 0)
 	case isForm && startsAsForm(body) || bodyType == "" && looksLikeForm(body):
 		e.addQuery("form.", body)
@@ -226,6 +229,8 @@ func (e *Encoder) addJSON(name string, value gjson.Result, depth int) {
 	switch {
 	case value.Type == gjson.String:
 		e.add(name, e.masker.inside(value.Str), false)
+	case value.Type == gjson.Number && e.masker.accounts(value.Raw) != value.Raw:
+		e.add(name, Masked, false)
 	case value.Type != gjson.JSON:
 		e.add(name, value.Raw, true)
 	case depth == MaxDepth:
@@ -240,9 +245,12 @@ func (e *Encoder) addJSON(name string, value gjson.Result, depth int) {
 }
 
 func (e *Encoder) addMembers(name string, value gjson.Result, depth int) (members int) {
-	isObject, labelled := value.IsObject(), e.masker.labelled(value)
+	isObject, labelled, kept := value.IsObject(), e.masker.labelled(value), e.masker.keepAccounts
 	value.ForEach(func(key, member gjson.Result) bool {
 		members++
+		if e.masker.keepAccounts = kept; isObject {
+			e.masker.field(key.Str)
+		}
 		switch {
 		case e.full():
 			return false

@@ -53,6 +53,7 @@ type masker struct {
 	Masking
 	verdicts      memo[bool]
 	announcements memo[int]
+	keepAccounts  bool // while the value in hand is of a field that Keep names
 }
 
 // memo remembers judgements of names, in bounded memory.
@@ -126,6 +127,9 @@ func (m *masker) labelled(value gjson.Result) (secret bool) {
 	})
 	return secret
 }
+
+// field names the field whose value comes next.
+func (m *masker) field(name string) { m.keepAccounts = hasName(m.Keep, name) }
 
 // inside masks the secrets in the value of a harmless field, such as the token
 // in a referrer's query. Where a secret's end is not plain to see, the whole

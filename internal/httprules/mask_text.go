@@ -57,7 +57,7 @@ func (m *masker) shapes(text string) string {
 			text = bareUserInfo.ReplaceAllString(text, Masked+"@${1}")
 		}
 	}
-	return m.segments(maskIssuedTokens(text))
+	return m.accounts(m.segments(maskIssuedTokens(text)))
 }
 
 // maskIssuedTokens looks only at the starts of long words, which few texts have.

@@ -65,6 +65,10 @@ func isUpper(c byte) bool { return c >= 'A' && c <= 'Z' }
 
 func isLetter(c byte) bool { return isUpper(c &^ 0x20) }
 
+func isAlphanumeric(c byte) bool { return isDigit(c) || isLetter(c) }
+
+func isHex(c byte) bool { return isDigit(c) || c|0x20 >= 'a' && c|0x20 <= 'f' }
+
 func allDigits(s string) bool {
 	for i := range len(s) {
 		if !isDigit(s[i]) {

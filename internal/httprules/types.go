@@ -36,6 +36,10 @@ type field struct {
 // The "7" of a JSON body is a string because its sender said so.
 func (f field) isText() bool { return !strings.HasPrefix(f.name, jsonPrefix) }
 
+// isMasked reports a value that says nothing of its field's type. One order
+// number in many looks like a card's, and must not make the others strings.
+func (f field) isMasked() bool { return f.value.Str == Masked }
+
 // kind is the narrowest type that allows the field's value.
 func (f field) kind() Type {
 	switch text := f.value.Str; f.value.Type {
@@ -95,13 +99,15 @@ func stringKind(text string) Type {
 	return String
 }
 
+const uuidBytes = 36
+
 func isUUID(text string) bool {
 	const form = "00000000-0000-0000-0000-000000000000"
-	if len(text) != len(form) {
+	if len(text) != uuidBytes {
 		return false
 	}
 	for i := range len(form) {
-		if c := text[i]; form[i] == '-' && c != '-' || form[i] == '0' && !isDigit(c) && (c|0x20 < 'a' || c|0x20 > 'f') {
+		if c := text[i]; form[i] == '-' && c != '-' || form[i] == '0' && !isHex(c) {
 			return false
 		}
 	}
