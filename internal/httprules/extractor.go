@@ -33,6 +33,9 @@ type ExtractConfig struct {
 	// Write takes each output record, one call at a time, and must copy it.
 	Write func(ctx context.Context, key, record []byte) error
 
+	// ReadOnly keeps the rules that are learned to this extractor, and releases no key.
+	ReadOnly bool
+
 	// Samples defaults to DefaultSamples.
 	Samples int
 
@@ -44,6 +47,7 @@ type ExtractConfig struct {
 type Counts struct {
 	Fits, Misfits, NoRule, Unreadable int64
 
+	Rules    int64 // that were stored
 	Released int64 // keys
 }
 
@@ -66,7 +70,9 @@ type Extractor struct {
 	parsed      map[string]*Rule // by payload; nil for one that is no rule
 	parsedBytes int
 
-	request shipped
+	request shipped // the one in hand
+	name    []byte  // of its rule
+	sample  shipped // a held one, while it is written
 	typist  typist
 	err     error
 
@@ -79,7 +85,7 @@ func NewExtractor(config ExtractConfig) *Extractor {
 	config.Samples = cmp.Or(config.Samples, DefaultSamples)
 	x := &Extractor{
 		config:   config,
-		learners: learners{budget: cmp.Or(config.LearningBytes, defaultLearningBytes), byKey: map[string]*list.Element{}},
+		learners: learners{budget: cmp.Or(config.LearningBytes, defaultLearningBytes), byName: map[string]*list.Element{}},
 		parsed:   map[string]*Rule{},
 	}
 	x.releaser = startReleaser(config.Releases, x.offerEnded)
@@ -88,52 +94,89 @@ func NewExtractor(config ExtractConfig) *Extractor {
 
 // Handle writes a request's record now, or by the next Flush if it is a sample.
 func (x *Extractor) Handle(ctx context.Context, m evenkeel.Message) error {
-	fetched, err := x.fetchRule(ctx, m)
-	if err != nil {
-		return err
-	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	record := stored{key: m.Key, value: string(m.Value), partition: m.Partition, offset: m.Offset}
-	l := x.learners.find(m.Key)
-	payload, released := x.config.Releases.Lookup(m.Key)
-	if l != nil && l.declined && released && len(payload) == 0 { // what was in its rule's way is gone
-		x.learners.remove(l)
+	if !x.read(record) {
+		x.typist.unreadable(record)
+		x.emit(ctx, record, &x.counts.Unreadable)
+		return x.err
+	}
+	if m.Key == nil {
+		var alone evidence
+		alone.add(x.request.fields)
+		x.write(ctx, record, &x.request, alone.rule(), true)
+		return x.err
+	}
+	fetched, err := x.fetchRule(ctx, m, record)
+	if err != nil {
+		return err
+	}
+	l := x.learners.find(x.name)
+	rule, vacant := x.lookUp(m.Key)
+	if l != nil && l.declined && vacant {
+		x.learners.remove(l) // What was in its rule's way is gone.
 		l = nil
 	}
-	switch rule := x.parse(payload); {
+	switch {
 	case rule != nil:
 		if l != nil {
 			x.writeHeld(ctx, l, rule)
 			x.learners.remove(l)
 		}
-		x.write(ctx, record, rule, false)
+		x.write(ctx, record, &x.request, rule, false)
 	case l != nil && l.rule != nil:
 		l.asked = l.asked || fetched
 		x.offer(l)
-		x.write(ctx, record, l.rule, false)
+		x.write(ctx, record, &x.request, l.rule, false)
 	default:
 		x.learn(ctx, record, fetched)
 	}
 	return x.err
 }
 
+// read makes a record the request in hand, and reports whether it is a request.
+func (x *Extractor) read(record stored) bool {
+	readable := x.request.parse(record.value)
+	x.name = appendRuleName(x.name[:0], x.request.method, record.key)
+	return readable
+}
+
+// lookUp finds the rule of the request in hand. If there is none, vacant says
+// that an operator has cleared the place where it would be stored.
+func (x *Extractor) lookUp(key []byte) (rule *Rule, vacant bool) {
+	payload, released := x.config.Releases.Lookup(key)
+	first := x.parse(payload)
+	if first.covers(x.request.method) {
+		return first, false
+	}
+	ownPayload, ownReleased := x.config.Releases.Lookup(x.name)
+	if own := x.parse(ownPayload); own.covers(x.request.method) {
+		return own, false
+	}
+	if first != nil {
+		payload, released = ownPayload, ownReleased
+	}
+	return nil, released && len(payload) == 0
+}
+
 // fetchRule brings the view up to date for a record that was spread before its
 // release got here. It asks once a key, since another client may spread without one.
-func (x *Extractor) fetchRule(ctx context.Context, m evenkeel.Message) (fetched bool, err error) {
-	if reason, _ := m.Moved(); reason != route.Released || m.Key == nil || x.config.Releases.Released(m.Key) {
+func (x *Extractor) fetchRule(ctx context.Context, m evenkeel.Message, record stored) (fetched bool, err error) {
+	if reason, _ := m.Moved(); reason != route.Released || x.config.Releases.Released(m.Key) {
 		return false, nil
 	}
-	x.mu.Lock()
-	l := x.learners.find(m.Key)
-	asked := l != nil && l.asked
-	x.mu.Unlock()
-	if !asked {
-		if _, err := x.config.Releases.Fetch(ctx, m.Key); err != nil && !errors.Is(err, evenkeel.ErrNeverReleased) {
-			return false, err
-		}
+	if l := x.learners.find(x.name); l != nil && l.asked {
+		return true, nil
 	}
-	return true, nil
+	x.mu.Unlock() // An outage of the releases topic must not hold up a commit.
+	_, err = x.config.Releases.Fetch(ctx, m.Key)
+	x.mu.Lock()
+	x.read(record)
+	if errors.Is(err, evenkeel.ErrNeverReleased) {
+		return true, nil
+	}
+	return true, err
 }
 
 func (x *Extractor) parse(payload []byte) *Rule {
@@ -150,15 +193,9 @@ func (x *Extractor) parse(payload []byte) *Rule {
 }
 
 func (x *Extractor) learn(ctx context.Context, record stored, asked bool) {
-	if readable := x.request.parse(record.value); !readable || record.key == nil {
-		var alone evidence
-		alone.add(x.request.fields)
-		x.write(ctx, record, alone.rule(), true)
-		return
-	}
-	l := x.learners.find(record.key)
+	l := x.learners.find(x.name)
 	if l == nil {
-		l = x.learners.add(record.key)
+		l = x.learners.add(x.name, x.request.method)
 	}
 	l.asked = l.asked || asked
 	l.evidence.add(x.request.fields)
@@ -181,21 +218,23 @@ func (x *Extractor) learn(ctx context.Context, record stored, asked bool) {
 }
 
 func (x *Extractor) offer(l *learner) {
-	if !l.offered {
+	if !l.offered && !x.config.ReadOnly {
 		l.offered = x.releaser.offer(l)
 	}
 }
 
 // offerEnded keeps the learner of a key that was not released, or it would be
 // learned and offered again and again.
-func (x *Extractor) offerEnded(l *learner, released bool, err error) {
+func (x *Extractor) offerEnded(l *learner, kept storage, err error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.err, l.declined = cmp.Or(x.err, err), !released
-	if released {
-		x.count(&x.counts.Released)
-		x.learners.remove(l)
+	if x.err, l.declined = cmp.Or(x.err, err), kept == notStored; l.declined {
+		return
 	}
+	if x.count(&x.counts.Rules); kept == withKey {
+		x.count(&x.counts.Released)
+	}
+	x.learners.remove(l)
 }
 
 // writeHeld types a key's waiting samples by its rule or, if that is nil, by
@@ -206,27 +245,27 @@ func (x *Extractor) writeHeld(ctx context.Context, l *learner, rule *Rule) {
 		rule = l.evidence.rule()
 	}
 	for _, record := range l.held {
-		x.write(ctx, record, rule, draft)
+		x.sample.parse(record.value) // It was readable when it was held.
+		x.write(ctx, record, &x.sample, rule, draft)
 	}
 	l.held = nil
 }
 
-func (x *Extractor) write(ctx context.Context, record stored, rule *Rule, draft bool) {
+func (x *Extractor) write(ctx context.Context, record stored, request *shipped, rule *Rule, draft bool) {
+	switch x.typist.write(record, request, rule, draft) {
+	case Fits:
+		x.emit(ctx, record, &x.counts.Fits)
+	case Misfit:
+		x.emit(ctx, record, &x.counts.Misfits)
+	default:
+		x.emit(ctx, record, &x.counts.NoRule)
+	}
+}
+
+// emit hands the typist's line to the output.
+func (x *Extractor) emit(ctx context.Context, record stored, count *int64) {
 	if x.err != nil {
 		return
-	}
-	count := &x.counts.Unreadable
-	if !x.request.parse(record.value) {
-		x.typist.unreadable(record)
-	} else {
-		switch x.typist.write(record, &x.request, rule, draft) {
-		case Fits:
-			count = &x.counts.Fits
-		case Misfit:
-			count = &x.counts.Misfits
-		default:
-			count = &x.counts.NoRule
-		}
 	}
 	if x.err = x.config.Write(ctx, record.key, x.typist.line); x.err == nil {
 		x.count(count)
@@ -282,8 +321,8 @@ func (x *Extractor) Close(ctx context.Context) error {
 func (x *Extractor) close(ctx context.Context) error {
 	var unoffered []*learner
 	x.mu.Lock()
-	for _, element := range x.learners.byKey {
-		if l := element.Value.(*learner); l.rule != nil && !l.offered {
+	for _, element := range x.learners.byName {
+		if l := element.Value.(*learner); l.rule != nil && !l.offered && !x.config.ReadOnly {
 			unoffered = append(unoffered, l)
 		}
 	}

@@ -107,8 +107,39 @@ func TestSamplesComeOutTypedByTheRuleThatTheyEarn(t *testing.T) {
 		s.want(`"1" fits`, `"2" fits`, `"x" fits`, `"4" fits`, `1 fits`, `2 fits`, `3 fits`, `"x" misfit`)
 		s.wantRelease("text", `"string"`, true)
 		s.wantRelease("count", `"integer"`, true)
-		if got := s.extractor.Counts(); got != (Counts{Fits: 7, Misfits: 1, Released: 2}) || s.extractor.learners.bytes != 0 {
+		if got := s.extractor.Counts(); got != (Counts{Fits: 7, Misfits: 1, Rules: 2, Released: 2}) || s.extractor.learners.bytes != 0 {
 			s.Errorf("counts are %+v, and learners hold %d bytes", got, s.extractor.learners.bytes)
+		}
+	})
+}
+
+func (s *story) handleMethod(method, key string, values ...string) {
+	s.Helper()
+	for _, value := range values {
+		m := evenkeel.Message{Key: []byte(key), Value: fmt.Appendf(nil, `{"v":1,"fields":{"method":%q,"query.a":%q}}`, method, value)}
+		s.must(s.extractor.Handle(s.Context(), m))
+	}
+}
+
+func TestEachMethodOfAKeyHasItsOwnRule(t *testing.T) {
+	tell(t, func(s *story) {
+		s.handleMethod("POST", "k", "x", "y")
+		s.handleMethod("GET", "k", "1", "2", "3")
+		s.handleMethod("POST", "k", "4") // before the key's release is stored
+		s.want("1 fits", "2 fits", "3 fits", `"x" fits`, `"y" fits`, `"4" fits`)
+		s.wantRelease("k", `"method":"GET"`, true)
+		s.wantRelease("POST k", `"method":"POST"`, true)
+
+		s.must(s.operator.Pin(s.Context(), []byte("k")))
+		s.must(s.operator.Release(s.Context(), []byte("POST k"), []byte{}))
+		time.Sleep(time.Second)
+		s.handleMethod("GET", "k", "x")
+		s.handleMethod("POST", "k", "true", "true", "false")
+		s.want(`"x" misfit`, "true fits", "true fits", "false fits")
+		s.wantRelease("POST k", `"boolean"`, true)
+		s.wantRelease("k", `"integer"`, false)
+		if got := s.extractor.Counts(); got.Rules != 3 || got.Released != 1 {
+			s.Errorf("counts are %+v", got)
 		}
 	})
 }
@@ -133,8 +164,8 @@ func TestRareKeysTakeBoundedMemoryAndDoNotCrowdOutABusyOne(t *testing.T) {
 				s.handle("busy", "1")
 			}
 		}
-		if x := s.extractor; x.learners.bytes > 64<<10 || len(x.learners.byKey) > 128 || x.heldBytes > maxHeldBytes || len(x.holding) == rare {
-			s.Errorf("%d learners take %d bytes, and %d hold %d", len(x.learners.byKey), x.learners.bytes, len(x.holding), x.heldBytes)
+		if x := s.extractor; x.learners.bytes > 64<<10 || len(x.learners.byName) > 128 || x.heldBytes > maxHeldBytes || len(x.holding) == rare {
+			s.Errorf("%d learners take %d bytes, and %d hold %d", len(x.learners.byName), x.learners.bytes, len(x.holding), x.heldBytes)
 		}
 		s.must(s.extractor.Flush(s.Context()))
 		if len(s.written) != rare+rare/50 {

@@ -5,9 +5,9 @@ import "container/list"
 // learnerBytes is what a learner takes beside its key and its fields.
 const learnerBytes = 512
 
-// learner is a key that has no shared rule yet.
+// learner is a method and key that have no shared rule yet.
 type learner struct {
-	key      string
+	name     string // as appendRuleName gives it
 	evidence evidence
 	held     []stored // samples that wait for the rule, until the next commit at most
 
@@ -19,15 +19,17 @@ type learner struct {
 	counted int // bytes, as learners last saw them
 }
 
+func (l *learner) key() []byte { return []byte(l.name[len(l.evidence.method)+len(" "):]) }
+
 // learners forgets the keys that were seen longest ago when it is over its budget.
 type learners struct {
 	budget, bytes int
-	byKey         map[string]*list.Element
+	byName        map[string]*list.Element
 	recent        list.List // of *learner, the latest first
 }
 
-func (s *learners) find(key []byte) *learner {
-	element := s.byKey[string(key)]
+func (s *learners) find(name []byte) *learner {
+	element := s.byName[string(name)]
 	if element == nil {
 		return nil
 	}
@@ -35,15 +37,16 @@ func (s *learners) find(key []byte) *learner {
 	return element.Value.(*learner)
 }
 
-func (s *learners) add(key []byte) *learner {
-	l := &learner{key: string(key)}
-	s.byKey[l.key] = s.recent.PushFront(l)
+func (s *learners) add(name []byte, method string) *learner {
+	l := &learner{name: string(name)}
+	l.evidence.method = l.name[:len(method)]
+	s.byName[l.name] = s.recent.PushFront(l)
 	return l
 }
 
 // recount notes that l has grown. A forgotten key starts again from no samples.
 func (s *learners) recount(l *learner) {
-	bytes := learnerBytes + len(l.key) + 2*l.evidence.bytes // a rule takes as much again
+	bytes := learnerBytes + len(l.name) + 2*l.evidence.bytes // a rule takes as much again
 	s.bytes, l.counted = s.bytes+bytes-l.counted, bytes
 	for s.bytes > s.budget && s.recent.Len() > 1 {
 		s.remove(s.recent.Back().Value.(*learner))
@@ -51,9 +54,9 @@ func (s *learners) recount(l *learner) {
 }
 
 func (s *learners) remove(l *learner) {
-	if element := s.byKey[l.key]; element != nil && element.Value == l {
+	if element := s.byName[l.name]; element != nil && element.Value == l {
 		s.recent.Remove(element)
-		delete(s.byKey, l.key)
+		delete(s.byName, l.name)
 		s.bytes -= l.counted
 	}
 }

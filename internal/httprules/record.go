@@ -42,11 +42,12 @@ type stored struct {
 type shipped struct {
 	context []field // the time, the client and the like
 	fields  []field
+	method  string
 }
 
 // parse reports whether the value is a shipped request.
 func (s *shipped) parse(value string) bool {
-	s.context, s.fields = s.context[:0], s.fields[:0]
+	s.context, s.fields, s.method = s.context[:0], s.fields[:0], noMethod
 	valid := len(value) <= shallow && gjson.Valid(value) || len(value) > shallow && json.Valid([]byte(value))
 	if !valid || !utf8.ValidString(value) {
 		return false
@@ -73,6 +74,9 @@ func (s *shipped) parseFields(object gjson.Result) (flat bool) {
 	object.ForEach(func(name, value gjson.Result) bool {
 		flat = value.Type != gjson.JSON || value.Raw == "[]" || value.Raw == "{}"
 		s.fields = append(s.fields, field{name.Str, value})
+		if name.Str == "method" && value.Str != "" {
+			s.method = value.Str
+		}
 		return flat
 	})
 	return flat
@@ -155,6 +159,10 @@ func (t *typist) typed(f field, rule *Rule) string {
 	}
 	t.seen[i] = true
 	switch kind := rule.Fields[i].Type; {
+	case f.isMasked():
+		if kind != String && kind != Any {
+			return "null"
+		}
 	case !kind.allows(f):
 		t.problem(f.name, " is not of type ", string(kind))
 	case kind.isLiteral() && f.value.Type == gjson.String:

@@ -1,6 +1,7 @@
 package httprules
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -8,16 +9,25 @@ import (
 )
 
 const (
-	ruleVersion = 1
+	ruleVersion = 2
+
+	// noMethod stands for the method of a request that was logged without one.
+	noMethod = "-"
 
 	// maxRuleBytes bounds a rule whose key sends ever new names. Later ones misfit.
 	maxRuleBytes   = 64 << 10
 	ruleFieldBytes = 96 // beside its name
 )
 
-// Rule says what the requests for one key hold. It is a release's payload.
+// Rule says what the requests of one method for one key hold. It is a release's payload.
+//
+// The first rule that a key earns is the payload of the key itself, and each
+// other method's is stored under a name of its own. One payload for all of them
+// would have to be rewritten, and Kafka has no conditional write: extractors
+// would overwrite each other's rules, and an operator's pin.
 type Rule struct {
 	Version int         `json:"v"`
+	Method  string      `json:"method,omitempty"` // Version 1 has none, and is for every method.
 	Samples int         `json:"samples"`
 	Fields  []RuleField `json:"fields"` // by name
 
@@ -34,10 +44,29 @@ type RuleField struct {
 // ParseRule reads a payload, and reports whether it is a rule.
 func ParseRule(payload []byte) (*Rule, bool) {
 	rule := new(Rule)
-	if json.Unmarshal(payload, rule) != nil || rule.Version != ruleVersion || rule.Fields == nil {
+	if json.Unmarshal(payload, rule) != nil || rule.Fields == nil {
+		return nil, false
+	}
+	if known := rule.Version == 1 && rule.Method == "" || rule.Version == ruleVersion && rule.Method != ""; !known {
 		return nil, false
 	}
 	return rule.indexed(), true
+}
+
+// covers is false for a nil rule.
+func (r *Rule) covers(method string) bool { return r != nil && (r.Method == "" || r.Method == method) }
+
+// appendRuleName appends a name such as "POST example.com/orders".
+func appendRuleName(name []byte, method string, key []byte) []byte {
+	return append(append(append(name, method...), ' '), key...)
+}
+
+// Key is the key of the requests that a rule is for, given the name that it is stored under.
+func (r *Rule) Key(storedUnder string) string {
+	if r.Method == "" {
+		return storedUnder
+	}
+	return strings.TrimPrefix(storedUnder, r.Method+" ")
 }
 
 func (r *Rule) indexed() *Rule {
@@ -67,8 +96,9 @@ func generalName(name string) string {
 	return strings.Join(parts, "[")
 }
 
-// evidence is what the samples of one key have shown so far.
+// evidence is what the samples of one method and key have shown so far.
 type evidence struct {
+	method  string
 	samples int
 	fields  map[string]*sighting
 	bytes   int
@@ -78,6 +108,7 @@ type sighting struct {
 	kind       Type
 	samples    int // that had the field
 	lastSample int
+	masked     bool
 }
 
 func (e *evidence) add(fields []field) {
@@ -95,17 +126,26 @@ func (e *evidence) add(fields []field) {
 			e.fields[strings.Clone(name)] = s
 			e.bytes += len(name) + ruleFieldBytes
 		}
-		if s.kind = s.kind.widen(f.kind(), f.isText()); s.lastSample != e.samples {
+		if f.isMasked() {
+			s.masked = true
+		} else {
+			s.kind = s.kind.widen(f.kind(), f.isText())
+		}
+		if s.lastSample != e.samples {
 			s.samples, s.lastSample = s.samples+1, e.samples
 		}
 	}
 }
 
 func (e *evidence) rule() *Rule {
-	rule := &Rule{Version: ruleVersion, Samples: e.samples, Fields: []RuleField{}}
+	rule := &Rule{Version: ruleVersion, Method: cmp.Or(e.method, noMethod), Samples: e.samples, Fields: []RuleField{}}
 	for _, name := range slices.Sorted(maps.Keys(e.fields)) {
 		s := e.fields[name]
-		rule.Fields = append(rule.Fields, RuleField{Name: name, Type: s.kind, Always: s.samples == e.samples})
+		kind := s.kind
+		if kind == Empty && s.masked {
+			kind = String
+		}
+		rule.Fields = append(rule.Fields, RuleField{Name: name, Type: kind, Always: s.samples == e.samples})
 	}
 	return rule.indexed()
 }

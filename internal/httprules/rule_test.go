@@ -35,6 +35,9 @@ func TestTypesAreTheNarrowestThatHoldEverySample(t *testing.T) {
 		{"query.a", `"2024-02-29T10:00:00.5Z"`, Timestamp},
 		{"query.a", `"123E4567-e89b-12d3-a456-426614174000"`, UUID},
 		{"query.a", `""`, Empty},
+		{"query.a", `"***"`, String},
+		{"query.a", `"1"|"***"`, Integer},
+		{"body.a", `"***"|1`, Integer},
 		{"body.a", `"1"`, String},
 		{"body.a", `1|null|2.5`, Number},
 		{"body.a", `"2024-02-29"|"x"`, String},
@@ -51,7 +54,7 @@ func TestTypesAreTheNarrowestThatHoldEverySample(t *testing.T) {
 }
 
 // These bytes are stored in users' topics: a change needs a new version.
-const storedRule = `{"v":1,"samples":2,"fields":[{"name":"body.l[].n","type":"integer","always":true},` +
+const storedRule = `{"v":2,"method":"-","samples":2,"fields":[{"name":"body.l[].n","type":"integer","always":true},` +
 	`{"name":"query.page","type":"integer","always":true},{"name":"query.q","type":"string","always":false}]}`
 
 func TestRulesAreStoredAsDocumented(t *testing.T) {
@@ -61,7 +64,7 @@ func TestRulesAreStoredAsDocumented(t *testing.T) {
 	if got := string(seen.rule().payload()); got != storedRule {
 		t.Errorf("got %s", got)
 	}
-	for _, payload := range []string{"", "null", `{"tier":1}`, `{"v":1}`, `{"v":2,"fields":[]}`} {
+	for _, payload := range []string{"", "null", `{"tier":1}`, `{"v":1}`, `{"v":2,"fields":[]}`, `{"v":3,"method":"GET","fields":[]}`} {
 		if _, ok := ParseRule([]byte(payload)); ok {
 			t.Errorf("%s passes for a rule", payload)
 		}
@@ -71,8 +74,9 @@ func TestRulesAreStoredAsDocumented(t *testing.T) {
 func TestRequestsAreTypedAndJudgedByTheRule(t *testing.T) {
 	rule, _ := ParseRule([]byte(storedRule))
 	for fields, want := range map[string]string{
-		`"query.page":"3","query.q":"7","body.l[9].n":1`: `"query.page":3,"query.q":"7","body.l[9].n":1},"rule":"fits"}`,
-		`"query.page":"","body.l[0].n":null`:             `"query.page":null,"body.l[0].n":null},"rule":"fits"}`,
+		`"query.page":"3","query.q":"7","body.l[9].n":1`:     `"query.page":3,"query.q":"7","body.l[9].n":1},"rule":"fits"}`,
+		`"query.page":"","body.l[0].n":null`:                 `"query.page":null,"body.l[0].n":null},"rule":"fits"}`,
+		`"query.page":"***","query.q":"***","body.l[0].n":1`: `"query.page":null,"query.q":"***","body.l[0].n":1},"rule":"fits"}`,
 		`"query.page":"1.5","body.l[0].n":"1"`: `"query.page":"1.5","body.l[0].n":"1"},"rule":"misfit",` +
 			`"problems":["query.page is not of type integer","body.l[0].n is not of type integer"]}`,
 		`"query.page":"3","query.new":"1"`: `"query.page":3,"query.new":"1"},"rule":"misfit",` +

@@ -38,12 +38,14 @@ func newHTTPExtractCommand() *cobra.Command {
 		Short: "Learn each URL's rule, release its key, and write typed records",
 		Long: `Learn each URL's rule, release its key, and write typed records.
 
-A rule gives a URL's fields, their types, and which are always there. It is
-learned from the URL's first requests. Every request comes out as one line of
-JSON, whose "rule" is fits, misfit or, for a URL that has none yet, none.
+A rule gives the fields of one method's requests for a URL, their types, and
+which are always there. It is learned from the first such requests. Every
+request comes out as one line of JSON, whose "rule" is fits, misfit or,
+where there is none yet, none.
 
 With -g, extractors share the topic, and an offset is committed only after its
-output is saved. Without -g, every partition is read and nothing is committed.
+output is saved. Without -g, every partition is read and nothing changes: no
+offset is committed, no rule is stored and no key is released.
 
 A record that the --to topic refuses, as too large or invalid, is replaced with
 a stand-in whose "rule" is refused. Extraction goes on, and ends with status 1.`,
@@ -97,13 +99,14 @@ func (c *extractCommand) run(cmd *cobra.Command) error {
 		return err
 	}
 	defer releases.Close()
-	out, err := c.openOutput(cmd, config.Group != "")
+	readOnly := config.Group == ""
+	out, err := c.openOutput(cmd, !readOnly)
 	if err != nil {
 		return err
 	}
 	defer out.close()
 
-	extractor := httprules.NewExtractor(httprules.ExtractConfig{Releases: releases, Samples: c.samples, Write: out.write})
+	extractor := httprules.NewExtractor(httprules.ExtractConfig{Releases: releases, ReadOnly: readOnly, Samples: c.samples, Write: out.write})
 	config.BeforeCommit = func(ctx context.Context) error {
 		if err := extractor.Flush(ctx); err != nil {
 			return err
@@ -112,7 +115,7 @@ func (c *extractCommand) run(cmd *cobra.Command) error {
 	}
 	stopProgress := func() {}
 	if !c.consumer.Quiet && (c.to != "" || intake.IsRegularFile(cmd.OutOrStdout())) { // else something prints over the line
-		stopProgress = term.ShowProgress(cmd.ErrOrStderr(), func() string { return extractSummary(extractor.Counts()) })
+		stopProgress = term.ShowProgress(cmd.ErrOrStderr(), func() string { return extractSummary(extractor.Counts(), readOnly) })
 	}
 	err = evenkeel.Consume(cmd.Context(), config, func(ctx context.Context, m evenkeel.Message) error {
 		return evenkeel.Fatal(extractor.Handle(ctx, m))
@@ -126,18 +129,21 @@ func (c *extractCommand) run(cmd *cobra.Command) error {
 		return term.ErrReported // the reader has gone, as head does
 	}
 	if counts := extractor.Counts(); !c.consumer.Quiet && (err == nil || counts.Records() > 0) {
-		fmt.Fprintln(cmd.ErrOrStderr(), extractSummary(counts))
+		fmt.Fprintln(cmd.ErrOrStderr(), extractSummary(counts, readOnly))
 	}
 	return cmp.Or(intake.AdviseOnLoss(err), closeErr, out.refusals())
 }
 
-func extractSummary(c httprules.Counts) string {
+func extractSummary(c httprules.Counts, readOnly bool) string {
 	summary := fmt.Sprintf("Wrote %s: %s fit, %s misfit, %s without a rule", term.Count(c.Records(), "record"),
 		humanize.Comma(c.Fits), humanize.Comma(c.Misfits), humanize.Comma(c.NoRule))
 	if c.Unreadable > 0 {
 		summary += ", " + humanize.Comma(c.Unreadable) + " not from http ship"
 	}
-	return summary + ". Released " + term.Count(c.Released, "key") + "."
+	if readOnly {
+		return summary + ". Without -g, no rule is stored."
+	}
+	return fmt.Sprintf("%s. Released %s, with %s.", summary, term.Count(c.Released, "key"), term.Count(c.Rules, "rule"))
 }
 
 // extractOutput is standard output or a topic.

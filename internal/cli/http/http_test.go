@@ -22,12 +22,14 @@ func TestHTTPRequestsAreShippedLearnedAndSpread(t *testing.T) {
 
 	http(line("/a?n=1&token=S3CRET")+"stray\n"+line("/rare")+line("/a?n=2"), "ship").WantStatus(0).
 		WantStderr("Stored 3 records", "0 keyed records free", "1 line with no request, left out: stdin line 2")
-	first := http("", extract...).WantStatus(0).WantStderr("Wrote 3 records", "Released 1 key.").
+	http("", "extract", "-e", "--samples", "2").WantStatus(0).WantStderr("2 fit", "no rule is stored")
+	clitest.WantTopics(t, cluster.Addrs()[0], "http", "typed")
+	first := http("", extract...).WantStatus(0).WantStderr("Wrote 3 records", "Released 1 key, with 1 rule.").
 		WantStdout(`"key":"h.example/rare"`, `"query.n":1,"query.token":"***"}`, `"query.n":2}`)
 	if strings.Count(first.Stdout, "\n") != 3 {
 		t.Errorf("want 3 lines: %v", first)
 	}
-	const rules = "h.example/a (released, 2 samples)\n  always    string   method\n  always    integer  query.n\n  optional  string   query.token\n"
+	const rules = "h.example/a (GET, released, 2 samples)\n  always    string   method\n  always    integer  query.n\n  optional  string   query.token\n"
 	if got := http("", "rules").WantStatus(0).Stdout; got != rules {
 		t.Errorf("the rules are:\n%s", got)
 	}
