@@ -16,15 +16,21 @@ import (
 // the corpus again does not help compression.
 const corpusBytes = 16 << 20
 
-// corpus says what a row's records are. Values are access-log text.
+// corpus says what a row's records are. Values are access-log text or JSON.
 type corpus struct {
 	valueBytes int    // zero means one whole log line
+	json       bool   // values are order events, keyed by customer
 	skewed     bool   // keys are URLs, a few of them hot, and not user ids
 	trace      string // a file that gives the keys
 	keyFields  string
 }
 
-func (c corpus) meanValueBytes() int { return cmp.Or(c.valueBytes, 240) }
+func (c corpus) meanValueBytes() int {
+	if c.json {
+		return 1000
+	}
+	return cmp.Or(c.valueBytes, 240)
+}
 
 // text returns the corpus as [job.ReadCorpus] reads it.
 func (c corpus) text() ([]byte, error) {
@@ -38,6 +44,14 @@ func (c corpus) text() ([]byte, error) {
 	}
 	var text, value []byte
 	requests, random := workload.New(1), rand.New(rand.NewPCG(1, 1))
+	if c.json {
+		orders := workload.NewOrders(1)
+		for range lines {
+			key, event := orders.Next()
+			text = fmt.Appendf(text, "%s\t%s\n", key, event)
+		}
+		return text, nil
+	}
 	for i := range lines {
 		key, line := requests.Next()
 		if len(traceKeys) > 0 {
@@ -46,7 +60,7 @@ func (c corpus) text() ([]byte, error) {
 			key = fmt.Appendf(nil, "user-%d", random.IntN(job.Keys))
 		}
 		if c.valueBytes > 0 {
-			value = fmt.Appendf(value[:0], "%0*d %s", job.IndexDigits, i, line)
+			value = append(value[:0], line...)
 			for len(value) < c.valueBytes {
 				_, line = requests.Next()
 				value = append(value, line...)

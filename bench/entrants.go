@@ -13,23 +13,27 @@ import (
 )
 
 const (
-	evenkeel  = "evenkeel"
-	command   = "evenkeel produce"
-	franz     = "franz-go"
-	sarama    = "sarama"
-	kafkaGo   = "kafka-go"
-	confluent = "confluent-kafka-go"
-	java      = "java"
-	kcat      = "kcat"
-	parallel  = "parallel-consumer"
+	evenkeel   = "evenkeel"
+	command    = "evenkeel produce"
+	floor      = "floor"
+	franz      = "franz-go"
+	kafkaGo    = "kafka-go"
+	librdkafka = "confluent-kafka-go"
+	java       = "java"
+	kcat       = "kcat"
+	parallel   = "parallel-consumer"
 )
+
+// defaultCodec leaves evenkeel its own codec. Others start from the same one, and may choose.
+const defaultCodec = "default"
 
 // entrant is a client with one choice of settings.
 type entrant struct {
 	client  string
 	variant string // names the choice, unless the client has only one in its row
 	tuned   bool
-	tunes   []string // JSON to lay over the job, in order
+	found   tuning   // by the search
+	tunes   []string // JSON to lay over the job after that, in order
 	once    bool     // so far from the best peer that one round is enough
 }
 
@@ -37,27 +41,35 @@ func (e entrant) String() string { return strings.TrimSuffix(e.client+", "+e.var
 
 func (e entrant) isCommand() bool { return e.client == kcat || e.client == command }
 
-// workerName is shared by the entrants that one process can serve.
-func (e entrant) workerName() string { return e.client + strconv.FormatBool(e.tuned) }
-
-// bothWays enters each client at its defaults and tuned.
-func bothWays(clients ...string) (entrants []entrant) {
+func atDefaults(clients ...string) (entrants []entrant) {
 	for _, client := range clients {
-		once := slices.Contains([]string{sarama, kafkaGo, confluent, java, parallel}, client)
-		entrants = append(entrants,
-			entrant{client: client, variant: "defaults", once: once}, entrant{client: client, variant: "tuned", tuned: true})
+		entrants = append(entrants, entrant{client: client, variant: "defaults"})
 	}
 	return entrants
 }
 
-// withTunes enters each tuned entrant once more for each of the user's tunings.
+func tuned(clients ...string) (entrants []entrant) {
+	for _, client := range clients {
+		entrants = append(entrants, entrant{client: client, variant: "tuned", tuned: true})
+	}
+	return entrants
+}
+
+func once(entrants []entrant) []entrant {
+	for i := range entrants {
+		entrants[i].once = true
+	}
+	return entrants
+}
+
+// withTunes enters each entrant once more for each of the user's tunings.
 func withTunes(entrants []entrant, tunes []string) (all []entrant) {
 	for _, e := range entrants {
 		all = append(all, e)
 		for _, tune := range tunes {
-			if e.tuned {
-				all = append(all, entrant{client: e.client, variant: e.variant + " " + tune, tuned: true, tunes: append(slices.Clone(e.tunes), tune)})
-			}
+			again := e
+			again.variant, again.tunes = e.variant+" "+tune, append(slices.Clone(e.tunes), tune)
+			all = append(all, again)
 		}
 	}
 	return all
@@ -73,17 +85,21 @@ func overlay(j *job.Job, text string) error {
 func (e entrant) job(r row) job.Job {
 	j := r.job
 	j.Client, j.Tuned = e.client, e.tuned
-	if e.tuned {
+	if j.Codec == defaultCodec && e.client != evenkeel {
+		j.Codec = "snappy"
+	}
+	if e.tuned && r.tune != nil {
 		r.tune(&j, r)
 	}
-	for _, tune := range e.tunes {
-		_ = overlay(&j, tune) // the flag and a test have checked them
+	for _, tune := range append([]string{e.found.String()}, e.tunes...) {
+		_ = overlay(&j, tune) // the flag, loadTunings and a test have checked them
 	}
+	j.BufferRecords = cmp.Or(j.BufferRecords, j.BufferBytes/(r.corpus.meanValueBytes()+32))
 	var properties map[string]string
 	switch e.client {
 	case java:
 		properties = javaProperties(j)
-	case confluent, kcat:
+	case librdkafka, kcat:
 		properties = librdkafkaProperties(j)
 	case parallel:
 		properties = consumerProperties(j)
@@ -95,48 +111,28 @@ func (e entrant) job(r row) job.Job {
 	return j
 }
 
-// forThroughput gives every client the same linger, batch and memory.
+// forThroughput is where the search starts.
 func forThroughput(j *job.Job, r row) {
-	j.Linger, j.BatchBytes, j.BufferBytes = 100*time.Millisecond, 1_000_000, 64<<20
-	j.BufferRecords = j.BufferBytes / (r.corpus.meanValueBytes() + 32)
-	j.GCPercent = 400
+	j.LingerMillis, j.BatchBytes, j.BufferBytes = 100, 1_000_000, 64<<20
+	j.GCPercent, j.Reuse, j.JVM = 400, job.Pool, largeNursery
 	if j.Client == java || j.Client == kafkaGo {
 		// These allocate a whole batch for each partition that has a record.
 		j.BatchBytes = min(j.BatchBytes, j.BufferBytes/2/int(r.partitions))
 	}
 }
 
-// forCPU adds what was found to save CPU time, at some cost in speed.
-func forCPU(j *job.Job, r row) {
-	forThroughput(j, r)
-	if j.Senders == 1 {
-		j.Procs = 1 // spares the scheduler's spinning, but would hide contention between senders
-	}
-	// These keep a structure for each record, and a short queue stays in the CPU's cache.
-	if most, ok := map[string]int{franz: 1000, confluent: 2500}[j.Client]; ok {
-		j.BufferRecords = min(j.BufferRecords, most*int(r.partitions))
-	}
-}
-
-// forLatency keeps the row's linger and each client's own batch size, which
-// no batch reaches at these rates.
-func forLatency(j *job.Job, _ row) { j.GCPercent = 400 }
-
 // forFaults has a peer give up on the sick broker's records before they fill
 // its memory, which is the only way that it has to keep the others moving.
 func forFaults(j *job.Job, r row) {
 	forThroughput(j, r)
-	j.Linger, j.DeliveryTimeout = 10*time.Millisecond, 2*time.Second
+	j.LingerMillis, j.DeliveryTimeout = 10, 2*time.Second
 	if j.Client == java {
 		j.BatchBytes = 128 << 10
 	}
 }
 
 func forConsuming(j *job.Job, _ row) {
-	j.GCPercent, j.BufferRecords = 400, 20_000
-	if j.Handling == 0 {
-		j.Concurrency, j.HandlerBatch = 2, 1000
-	}
+	j.BufferRecords, j.Concurrency, j.HandlerBatch, j.JVM = 20_000, 2, 1000, largeNursery
 }
 
 func millis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
@@ -148,10 +144,13 @@ func commonProperties(j job.Job) map[string]string {
 		"acks":              "all", "enable.idempotence": "true", "compression.type": cmp.Or(j.Codec, "none"),
 	}
 	if j.Tuned {
-		p["linger.ms"] = millis(j.Linger)
+		p["linger.ms"] = strconv.Itoa(j.LingerMillis)
 	}
 	if j.BatchBytes > 0 {
 		p["batch.size"] = strconv.Itoa(j.BatchBytes)
+	}
+	if j.InFlight > 0 {
+		p["max.in.flight.requests.per.connection"] = strconv.Itoa(j.InFlight)
 	}
 	if j.DeliveryTimeout > 0 {
 		p["delivery.timeout.ms"], p["request.timeout.ms"] = millis(j.DeliveryTimeout), millis(j.DeliveryTimeout/2)
@@ -167,6 +166,9 @@ func javaProperties(j job.Job) map[string]string {
 	if j.BufferBytes > 0 {
 		p["buffer.memory"], p["max.request.size"] = strconv.Itoa(j.BufferBytes), strconv.Itoa(16<<20)
 	}
+	if j.Level != 0 {
+		p["compression."+j.Codec+".level"] = strconv.Itoa(j.Level)
+	}
 	return p
 }
 
@@ -181,8 +183,8 @@ func librdkafkaProperties(j job.Job) map[string]string {
 		p["queue.buffering.max.messages"] = strconv.Itoa(j.BufferRecords)
 		p["batch.num.messages"] = "1000000"
 	}
-	if j.DeliveryTimeout > 0 {
-		p["socket.timeout.ms"] = p["request.timeout.ms"]
+	if j.Level != 0 {
+		p["compression.level"] = strconv.Itoa(j.Level)
 	}
 	return p
 }

@@ -4,17 +4,19 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/evenkeel/evenkeel/bench/internal/job"
@@ -25,23 +27,25 @@ const usage = `Usage: go run . [flags]
 Runs evenkeel beside its peers on three Kafka brokers, and prints Markdown.
 
 Examples:
-  go run . -out results                  everything, in about half an hour
+  go run . -save                         everything, into results.md
   go run . -list                         the names of the rows and their clients
-  go run . -rows '^100b$' -clients 'evenkeel|franz' -rounds 5
-  go run . -rows zstd -clients evenkeel -scale 5 -profile /tmp/profiles
-  go run . -rows '^1kb$' -clients 'java.*tuned' -tune '{"BatchBytes":262144}'
+  go run . -rows '^json$' -clients 'evenkeel|floor|franz-go, tuned' -profile /tmp/profiles
+  go run . -rows '^1kb$' -clients java -tune '{"BatchBytes":262144}'
+  go run . -search -scale 0.3            look for better tunings, into tuning.json
 
 Flags:
 `
 
 type options struct {
-	rows, clients        regexp.Regexp
-	rounds               int
-	scale                float64
-	tunes                []string
-	traces, out, profile string
-	from                 string
-	list, whole          bool
+	rows, clients      regexp.Regexp
+	rounds             int
+	scale              float64
+	tunes              []string
+	traces, profile    string
+	list, search, save bool
+
+	commit  string
+	tunings tunings
 }
 
 var everything = regexp.MustCompile("")
@@ -51,17 +55,16 @@ func main() {
 	var o options
 	flag.TextVar(&o.rows, "rows", everything, "run the rows whose names match this `regexp`")
 	flag.TextVar(&o.clients, "clients", everything, "run the clients whose names match this `regexp`")
-	flag.IntVar(&o.rounds, "rounds", 3, "runs of each client in each row; the latency and link rows take three times as many")
+	flag.IntVar(&o.rounds, "rounds", 3, "turns of each client in each row")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply each run's records and seconds by this `factor`")
-	flag.BoolVar(&o.whole, "whole", false, "in the CPU rows, send every record however long it takes, as a busy machine needs")
-	flag.Func("tune", "lay this `JSON` over each tuned client's job (see internal/job); repeat it to compare tunings", func(text string) error {
+	flag.Func("tune", "enter each client again with this `JSON` laid over its job (see internal/job); repeat it to compare tunings", func(text string) error {
 		o.tunes = append(o.tunes, text)
 		return overlay(new(job.Job), text)
 	})
-	flag.StringVar(&o.traces, "traces", "", "`directory` of real traces to drain (default: a made-up workload)")
-	flag.StringVar(&o.out, "out", "", "also write report.md, results.json and charts to this `directory`")
+	flag.StringVar(&o.traces, "traces", "", "add rows in which the sidecar spreads the real traces in this `directory`")
 	flag.StringVar(&o.profile, "profile", "", "write the Go clients' CPU profiles to this `directory`")
-	flag.StringVar(&o.from, "from", "", "run nothing, and report on this results.json `file`")
+	flag.BoolVar(&o.search, "search", false, "search for each peer's best tuning, from the one in tuning.json, and write it there")
+	flag.BoolVar(&o.save, "save", false, "replace the chosen rows in results.json and results.md")
 	flag.BoolVar(&o.list, "list", false, "list the chosen rows and clients")
 	flag.Usage = func() {
 		fmt.Fprint(os.Stderr, usage)
@@ -77,8 +80,11 @@ func main() {
 	}
 }
 
-func run(o options) error {
-	rows, err := o.chooseRows()
+func run(o options) (err error) {
+	if o.tunings, err = loadTunings(tuningFile); err != nil {
+		return err
+	}
+	rows, names, err := o.chooseRows()
 	if err != nil {
 		return err
 	}
@@ -88,54 +94,48 @@ func run(o options) error {
 		}
 		return nil
 	}
-	for _, dir := range []*string{&o.out, &o.profile} {
-		if *dir != "" {
-			if *dir, err = filepath.Abs(*dir); err == nil {
-				err = os.MkdirAll(*dir, 0o755)
-			}
-			if err != nil {
-				return err
-			}
+	if o.profile != "" {
+		if o.profile, err = filepath.Abs(o.profile); err == nil {
+			err = os.MkdirAll(o.profile, 0o755)
 		}
-	}
-	var results []rowResult
-	if o.from != "" {
-		data, err := os.ReadFile(o.from)
 		if err != nil {
 			return err
 		}
-		if err := json.Unmarshal(data, &results); err != nil {
-			return fmt.Errorf("%s: %w", o.from, err)
-		}
-	} else {
-		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-		defer stop()
-		results, err = measure(ctx, o, rows) // what did finish is still reported
 	}
+	commit, _ := exec.Command("git", "rev-parse", "--short", "HEAD").Output() // a copy of the source has none
+	o.commit = cmp.Or(strings.TrimSpace(string(commit)), "unknown")
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	results, err := measure(ctx, o, rows) // what did finish is still reported
 	fmt.Print(markdown(results))
-	if o.out != "" && len(results) > 0 {
-		err = errors.Join(err, save(o.out, results))
+	if o.save {
+		err = errors.Join(err, save(".", results, names))
 	}
 	return err
 }
 
-func (o options) chooseRows() ([]row, error) {
-	drains, err := drainRows(o.traces)
+// chooseRows also returns the names of all rows, chosen or not.
+func (o options) chooseRows() (chosen []row, names []string, err error) {
+	traces, err := traceRows(o.traces)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var chosen []row
-	for _, r := range slices.Concat(cpuRows(), latencyRows(), linkRows(), consumeRows(), drains, faultRows(), manyPartitionRows(), relayRows(drains)) {
-		r.entrants = slices.DeleteFunc(withTunes(r.entrants, o.tunes), func(e entrant) bool { return !o.clients.MatchString(e.String()) })
-		if o.whole && r.Metrics[0] == perCPUSecond {
-			r.job.Duration = 0
+	others := []row{linkRow(), commandRow(), consumeRow(), faultRow()}
+	for _, r := range slices.Concat(cpuRows(), latencyRows(), others, relayRows(), traces, []row{manyPartitionsRow()}) {
+		names = append(names, r.Name)
+		for i, e := range r.entrants {
+			if e.tuned {
+				r.entrants[i].found = o.tunings[r.Name][e.client]
+			}
 		}
-		if o.rows.MatchString(r.Name) && len(r.entrants) > 0 {
+		r.entrants = slices.DeleteFunc(withTunes(r.entrants, o.tunes), func(e entrant) bool { return !o.clients.MatchString(e.String()) })
+		if o.rows.MatchString(r.Name) && len(r.entrants) > 0 && (r.knobs != nil || !o.search) {
 			chosen = append(chosen, r.scaled(o.scale))
 		}
 	}
 	if len(chosen) == 0 {
-		return nil, fmt.Errorf("no row matches -rows %q and -clients %q: -list alone shows them all", &o.rows, &o.clients)
+		return nil, nil, fmt.Errorf("no row matches -rows %q and -clients %q: -list alone shows them all", &o.rows, &o.clients)
 	}
-	return chosen, nil
+	return chosen, names, nil
 }

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,9 +28,10 @@ type bench struct {
 	workers map[string]*worker
 	groups  int // consumer groups used so far
 
-	records  []job.Record
-	round    int
-	hasInput bool // the row's file for commands, or its topic for consumers, is filled
+	records   []job.Record
+	checking  bool            // the run is read back
+	latencies []time.Duration // of the last run
+	filled    int             // records in the row's file for commands, or in its topic for consumers
 }
 
 // measure returns what it could measure, and every failure.
@@ -39,13 +41,17 @@ func measure(ctx context.Context, o options, rows []row) (results []rowResult, f
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil, err
+	}
 	log.Print("starting Kafka")
 	cluster, err := kafkatest.Start(kafkatest.Config{FullJIT: true, Proxied: true, Properties: map[string]string{
 		"min.insync.replicas":         "2",
 		"socket.receive.buffer.bytes": "-1",
 		"socket.send.buffer.bytes":    "-1",
 		// A full run writes tens of gigabytes, so what it has checked must go at once.
-		"log.retention.check.interval.ms": "1000",
+		"log.retention.check.interval.ms": "500",
 		"log.initial.task.delay.ms":       "0",
 		"log.segment.delete.delay.ms":     "0",
 	}})
@@ -59,7 +65,7 @@ func measure(ctx context.Context, o options, rows []row) (results []rowResult, f
 	}
 	defer admin.Close()
 	b := &bench{
-		programs: programs{ctx: ctx, dir: dir, kafkaJars: cluster.Classpath(), built: map[string]bool{}},
+		programs: programs{ctx: ctx, dir: dir, cache: filepath.Join(cache, "evenkeel", "bench"), kafkaJars: cluster.Classpath(), built: map[string]bool{}},
 		options:  o, cluster: cluster, admin: admin, workers: map[string]*worker{},
 	}
 	defer func() {
@@ -70,18 +76,33 @@ func measure(ctx context.Context, o options, rows []row) (results []rowResult, f
 	if err := b.buildAll(rows); err != nil {
 		return nil, err
 	}
-	for _, r := range rows {
-		result, err := b.runRow(r)
-		results, failures = append(results, result), errors.Join(failures, err)
-		if ctx.Err() != nil {
-			break
+	for i, r := range rows {
+		if i == 0 && r.passes == 0 {
+			r.rehearsals += 6 // the brokers have compiled nothing yet
 		}
+		if err := b.prepare(&r); err != nil {
+			return results, errors.Join(failures, fmt.Errorf("%s: %w", r.Name, err))
+		}
+		var result rowResult
+		if o.search {
+			err = b.searchRow(r)
+		} else {
+			result, err = b.runRow(r)
+		}
+		if ctx.Err() != nil {
+			return results, errors.Join(failures, ctx.Err())
+		} else if !o.search {
+			results = append(results, result)
+		}
+		_, deleteErr := admin.DeleteTopic(ctx, r.Name)
+		failures = errors.Join(failures, err, deleteErr)
 	}
 	return results, failures
 }
 
+// prepare makes the row's records and topic, and warms the brokers up to its work.
 func (b *bench) prepare(r *row) error {
-	r.job.Topic, r.job.Corpus, r.job.Brokers = r.Name, filepath.Join(b.dir, "corpus"), b.cluster.DirectAddrs()
+	r.job.Topic, r.job.Corpus, r.job.Brokers = r.Name, filepath.Join(b.dir, "corpus-"+r.Name), b.cluster.DirectAddrs()
 	if r.network != nil {
 		r.job.Brokers = b.cluster.Addrs()
 	}
@@ -92,89 +113,111 @@ func (b *bench) prepare(r *row) error {
 	if err := os.WriteFile(r.job.Corpus, text, 0o600); err != nil {
 		return err
 	}
-	b.hasInput = false
+	b.filled = 0
 	if b.records, err = job.ReadCorpus(r.job.Corpus); err != nil {
 		return err
 	}
-	if err := b.cluster.CreateTopic(r.Name, r.partitions, r.replicas, nil); err != nil {
+	var configs map[string]string
+	if r.job.Duration > 0 { // or one turn could write 10 GB
+		configs = map[string]string{"segment.bytes": "32000000", "retention.bytes": "64000000"}
+	}
+	if err := b.cluster.CreateTopic(r.Name, r.partitions, r.replicas, configs); err != nil {
 		return err
 	}
 	// A broker names itself as leader before it has opened the log.
-	return eventually(func() error {
+	err = eventually(func() error {
 		_, err := b.endOffsets(r.Name)
 		return err
 	})
+	for i := 0; i < r.rehearsals && err == nil && !r.once; i++ {
+		_, err = r.run(b, r.brief(), r.entrants[0])
+	}
+	return err
 }
 
-// runRow gives the entrants turns, in a new order each round. In a fixed one,
+// brief returns the row with turns that only warm something up.
+func (r row) brief() row {
+	r.job.Duration = min(r.job.Duration, r.job.Skip+time.Second)
+	return r
+}
+
+// runRow gives the entrants turns, in a new order each time. In a fixed one,
 // the same client would always follow a JVM that is still compiling.
 func (b *bench) runRow(r row) (result rowResult, failures error) {
-	result.heading = r.heading
-	if err := b.prepare(&r); err != nil {
-		return result, fmt.Errorf("%s: %w", r.Name, err)
-	}
-	for _, e := range r.entrants {
+	result = rowResult{heading: r.heading, Commit: b.options.commit}
+	failed := make([]error, len(r.entrants))
+	for i, e := range r.entrants {
 		result.Entrants = append(result.Entrants, entrantResult{Name: e.String(), Client: e.client})
-	}
-	b.round = 1 // not the round that is read back
-	for range r.rehearsals {
-		if _, err := r.run(b, r, r.entrants[0]); err != nil {
-			break // its turn will show why
+		if failed[i] = b.check(r, e); failed[i] == nil {
+			failed[i] = b.warmUp(r, e)
 		}
-	}
-	rounds := b.options.rounds
-	if r.once {
-		rounds = 1
-	} else if r.noisy {
-		rounds *= 3
 	}
 	order := rand.New(rand.NewPCG(1, 1))
-	for b.round = range rounds {
-		for _, i := range order.Perm(len(r.entrants)) {
-			if r.entrants[i].once && b.round > 0 {
-				continue
+	for round := 0; round < b.options.rounds && (round == 0 || !r.once); round++ {
+		samples, latencies := make([]sample, len(r.entrants)), make([][]time.Duration, len(r.entrants))
+		for range max(1, r.passes) {
+			for _, i := range order.Perm(len(r.entrants)) {
+				if e := r.entrants[i]; failed[i] == nil && (round == 0 || !e.once) {
+					samples[i], failed[i] = r.run(b, r, e)
+					latencies[i] = append(latencies[i], b.latencies...)
+				}
 			}
-			s, err := b.runWarm(r, r.entrants[i])
-			if b.ctx.Err() != nil {
-				return result, b.ctx.Err()
-			} else if err != nil {
-				err = fmt.Errorf("%s, %s: %w", r.Name, r.entrants[i], err)
-				log.Print(err)
-				failures = errors.Join(failures, err)
-				continue
+		}
+		for i, s := range samples {
+			if s != nil && failed[i] == nil {
+				s.addLatencies(latencies[i])
+				log.Printf("%s, %s: %v", r.Name, r.entrants[i], s)
+				result.Entrants[i].Samples = append(result.Entrants[i].Samples, s)
 			}
-			log.Printf("%s, %s: %v", r.Name, r.entrants[i], s)
-			result.Entrants[i].Samples = append(result.Entrants[i].Samples, s)
 		}
 	}
-	_, err := b.admin.DeleteTopic(b.ctx, r.Name)
-	return result, errors.Join(failures, err)
+	for i, err := range failed {
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s, %s: %w", r.Name, r.entrants[i], err))
+		}
+	}
+	return result, failures
 }
 
-// runWarm discards a new worker's first run, whose memory is untouched, and
-// those of a JVM that is still busy compiling.
-func (b *bench) runWarm(r row, e entrant) (sample, error) {
-	const mostTries, warmPercent, longestWarmUp = 4, 15, 5 * time.Second
-	for try := 1; ; try++ {
-		cold := b.workers[e.workerName()] == nil && !e.isCommand() && !r.job.Abandon
-		run := r
-		if cold && r.job.Duration > longestWarmUp {
-			run = r.scaled(float64(longestWarmUp) / float64(r.job.Duration))
-		}
-		s, err := r.run(b, run, e)
-		if err != nil || !cold && s[compiling] < warmPercent || try == mostTries {
-			return s, err
+// check reads back a short run, since a whole turn would take longer to read than to write.
+func (b *bench) check(r row, e entrant) error {
+	if r.job.Abandon {
+		return nil
+	}
+	b.checking = true
+	defer func() { b.checking = false }()
+	if r = r.brief(); r.job.Duration > 0 {
+		r.job.Records, r.job.WarmUp = len(b.records)+r.job.Warm, 0
+	}
+	_, err := r.run(b, r, e)
+	return err
+}
+
+// warmUp discards a JVM's runs until it has nearly finished compiling.
+func (b *bench) warmUp(r row, e entrant) error {
+	const mostRuns, warmPercent = 6, 10
+	if r.job.Abandon || !slices.Contains([]string{java, parallel, kroxylicious}, e.client) {
+		return nil
+	}
+	for range mostRuns {
+		s, err := r.run(b, r.brief(), e)
+		if err != nil || s[compiling] < warmPercent {
+			return err
 		}
 		log.Printf("%s, %s: warming up: %v", r.Name, e, s)
 	}
+	return nil
 }
 
 // ask has the entrant's worker do a job.
 func (b *bench) ask(e entrant, j job.Job, ready, during func() error) (result job.Result, err error) {
-	name := e.workerName()
+	name := e.client
+	if e.client == java || e.client == parallel {
+		name += j.JVM
+	}
 	w := b.workers[name]
 	if w == nil {
-		if w, err = b.startWorker(e); err != nil {
+		if w, err = b.startWorker(e.client, j.JVM); err != nil {
 			return result, err
 		}
 		b.workers[name] = w

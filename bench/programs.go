@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/evenkeel/evenkeel/bench/internal/job"
@@ -22,6 +24,7 @@ const patience = 2 * time.Minute
 type programs struct {
 	ctx       context.Context
 	dir       string
+	cache     string // outlasts the run
 	kafkaJars string
 	built     map[string]bool
 }
@@ -40,7 +43,7 @@ func (p *programs) buildOnce(output string, argv ...string) (path string, err er
 func (p *programs) buildAll(rows []row) error {
 	for _, r := range rows {
 		for _, e := range r.entrants {
-			if _, err := p.argv(e); err != nil {
+			if _, err := p.argv(e.client, ""); err != nil {
 				return fmt.Errorf("%s cannot run (-clients can leave it out): %w", e.client, err)
 			}
 		}
@@ -48,26 +51,26 @@ func (p *programs) buildAll(rows []row) error {
 	return nil
 }
 
-// argv returns the start of an entrant's command line.
-func (p *programs) argv(e entrant) ([]string, error) {
+// argv returns the start of a client's command line.
+func (p *programs) argv(client, jvmFlags string) ([]string, error) {
 	var path string
 	var err error
-	switch e.client {
+	switch client {
 	case kcat:
 		path, err = exec.LookPath("kcat")
 		return []string{path, "-P", "-l"}, err
 	case command, sidecar:
 		path = filepath.Join(p.dir, "evenkeel")
 		_, err = p.buildOnce(path, "go", "build", "-C", "..", "-o", path, "./cmd/evenkeel")
-		if e.client == sidecar {
+		if client == sidecar {
 			return []string{path, "sidecar"}, err
 		}
 		return []string{path, "produce", "--spool", "spool"}, err
 	case kroxylicious:
 		return p.kroxyliciousArgv()
 	case java, parallel:
-		return p.javaArgv(e)
-	case confluent:
+		return p.javaArgv(client, jvmFlags)
+	case librdkafka:
 		path, err = p.buildCgoWorker()
 	default:
 		path = filepath.Join(p.dir, "worker")
@@ -89,26 +92,40 @@ func (p *programs) buildCgoWorker() (string, error) {
 	return p.buildOnce(path, append([]string{"go", "build", "-modfile", modfile, "-o", path}, files...)...)
 }
 
-func (p *programs) javaArgv(e entrant) ([]string, error) {
-	jars, classes := filepath.Join(p.dir, "jars"), filepath.Join(p.dir, "classes")
-	if _, err := p.buildOnce(jars, "mvn", "--batch-mode", "--quiet", "--file", "worker/java/pom.xml",
+// jarsOf keeps a pom's jars in the cache, since Maven takes long even with nothing to fetch.
+func (p *programs) jarsOf(pom string) (string, error) {
+	text, err := os.ReadFile(pom)
+	if err != nil {
+		return "", err
+	}
+	jars := filepath.Join(p.cache, fmt.Sprintf("jars-%.8x", sha256.Sum256(text)))
+	whole := filepath.Join(jars, "whole")
+	if _, err := os.Stat(whole); err == nil {
+		return jars, nil
+	}
+	if _, err := p.buildOnce(jars, "mvn", "--batch-mode", "--quiet", "--file", pom,
 		"dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory="+jars); err != nil {
+		return "", err
+	}
+	return jars, os.WriteFile(whole, nil, 0o600)
+}
+
+func (p *programs) javaArgv(client, flags string) ([]string, error) {
+	jars, err := p.jarsOf("worker/java/pom.xml")
+	if err != nil {
 		return nil, err
 	}
 	// The Parallel Consumer gets the Kafka client that it was built for.
-	both := jars + "/*:" + p.kafkaJars
-	_, err := p.buildOnce(classes, "javac", "-proc:none", "-cp", both, "-sourcepath", "worker/java", "-d", classes, "worker/java/Worker.java")
-	classpath := map[string]string{java: p.kafkaJars, parallel: both}[e.client]
+	both, classes := jars+"/*:"+p.kafkaJars, filepath.Join(p.dir, "classes")
+	_, err = p.buildOnce(classes, "javac", "-proc:none", "-cp", both, "-sourcepath", "worker/java", "-d", classes, "worker/java/Worker.java")
+	classpath := map[string]string{java: p.kafkaJars, parallel: both}[client]
 	argv := []string{"java", "-cp", classes + ":" + classpath, "-Dorg.slf4j.simpleLogger.defaultLogLevel=off"}
-	if e.tuned {
-		argv = append(argv, "-XX:+UseParallelGC", "-Xms1g", "-Xmx1g", "-XX:+AlwaysPreTouch", "-XX:+UseTransparentHugePages")
-	}
-	return append(argv, "Worker"), err
+	return append(append(argv, strings.Fields(flags)...), "Worker"), err
 }
 
 // runCommand sends a file of j.Records lines. Its CPU time includes starting up and reading the file.
 func (p *programs) runCommand(e entrant, j job.Job, file string) (job.Result, error) {
-	argv, err := p.argv(e)
+	argv, err := p.argv(e.client, "")
 	if err != nil {
 		return job.Result{}, err
 	}
@@ -128,7 +145,7 @@ func (p *programs) runCommand(e entrant, j job.Job, file string) (job.Result, er
 }
 
 // worker is a process that speaks the protocol of package job. It serves one
-// entrant from row to row, so that it stays warm, and ends when its input does.
+// client from row to row, so that it stays warm, and ends when its input does.
 type worker struct {
 	cmd *exec.Cmd
 	in  io.Writer
@@ -137,8 +154,8 @@ type worker struct {
 	address, purpose string // of a relay
 }
 
-func (p *programs) startWorker(e entrant, args ...string) (*worker, error) {
-	argv, err := p.argv(e)
+func (p *programs) startWorker(client, jvmFlags string, args ...string) (*worker, error) {
+	argv, err := p.argv(client, jvmFlags)
 	if err != nil {
 		return nil, err
 	}

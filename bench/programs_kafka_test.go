@@ -21,13 +21,13 @@ func TestEveryClientsProgramBuilds(t *testing.T) {
 	if _, err := os.ReadDir("worker/java"); err != nil {
 		t.Fatal(err)
 	}
-	p := programs{ctx: t.Context(), dir: t.TempDir(), kafkaJars: jars, built: map[string]bool{}}
-	for _, client := range []string{evenkeel, command, franz, sarama, kafkaGo, confluent, java, kcat, parallel} {
+	p := programs{ctx: t.Context(), dir: t.TempDir(), cache: t.TempDir(), kafkaJars: jars, built: map[string]bool{}}
+	for _, client := range []string{evenkeel, command, franz, kafkaGo, librdkafka, java, kcat, parallel} {
 		t.Run(client, func(t *testing.T) {
-			if _, err := p.argv(entrant{client: client}); err != nil {
+			if _, err := p.argv(client, ""); err != nil {
 				t.Fatal(err)
 			}
-			if client == confluent {
+			if client == librdkafka {
 				vetCgoWorker(t, filepath.Join(p.dir, "go.mod"))
 			}
 		})

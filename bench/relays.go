@@ -20,36 +20,58 @@ const (
 
 const clientPerCPUSecond metric = "the client's records per CPU-second"
 
-func relayRows(traces []row) []row {
+func relayRows() []row {
 	cost := func(name, title, codec, spread string, ratio float64) row {
-		return cpuRow("sidecar-"+name, title, ratio, corpus{valueBytes: 100, skewed: spread != ""}, func(r *row) {
-			r.Group, r.Metrics = "The sidecar's cost", []metric{perCPUSecond, clientPerCPUSecond, perSecond}
+		return cpuRow("sidecar-"+name, "Java through the sidecar, "+title, ratio, corpus{valueBytes: 100, skewed: spread != ""}, func(r *row) {
+			r.Metrics, r.knobs = []metric{perCPUSecond, clientPerCPUSecond, perSecond}, nil
 			r.Targets = []target{{Metric: perCPUSecond, Ratio: ratio, Against: java}, {Metric: perCPUSecond, Ratio: 2, Against: kroxylicious}}
 			r.entrants = []entrant{{client: java}, {client: sidecar}, {client: kroxylicious}}
 			r.job.Codec, r.job.Spread, r.job.Duration, r.run = codec, spread, 0, (*bench).relay
-			r.job.Records = 1_000_000
+			r.job.Records, r.job.WarmUp = 1_500_000, 0
 		})
 	}
-	sync := latencyRow("sidecar-sync", "one at a time", job.Job{Sync: true})
-	sync.Group, sync.Metrics = "The sidecar's latency", []metric{p50, p99}
+	sync := latencyRow("sidecar-sync", "Java through the sidecar, one record at a time", job.Job{Sync: true})
 	sync.Targets = []target{{Metric: p50, Ratio: 1 / 1.5, Against: java}}
 	sync.entrants = []entrant{{client: java, tuned: true}, {client: sidecar, tuned: true}, {client: kroxylicious, tuned: true}}
-	sync.run, sync.rehearsals = (*bench).relay, 20
-	rows := []row{
+	sync.run, sync.rehearsals, sync.passes, sync.knobs = (*bench).relay, 20, 3, nil
+	return []row{
 		cost("none", "no key moves", "none", "", 8), cost("lz4", "no key moves, lz4", "lz4", "", 8),
 		cost("hot", "hot keys spread", "none", "hot", 3), cost("hot-lz4", "hot keys spread, lz4", "lz4", "hot", 3), sync,
 	}
-	for _, r := range traces {
-		r.Name, r.Group, r.Metrics, r.Targets = "sidecar-even-"+r.Title, "The sidecar's spreading", []metric{imbalance}, nil
-		// A client that is behind sends a batch of each partition in turn, which hides the skew in its own buffer.
-		r.entrants = []entrant{
-			{client: java}, {client: sidecar, variant: "flat out"}, {client: sidecar, variant: "50,000 a second", tunes: []string{`{"Rate":50000}`}},
-		}
-		r.once, r.run = true, (*bench).relay
-		r.job.Spread = "hot"
-		rows = append(rows, r)
+}
+
+// traceRows has a row for each known trace in dir, whose keys the sidecar is to spread.
+func traceRows(dir string) (rows []row, err error) {
+	if dir == "" {
+		return nil, nil
 	}
-	return rows
+	for _, trace := range []struct{ name, file, key string }{
+		{"semicomplete", "semicomplete-2015.apache-combined.log.gz", ""},
+		{"erddap", "erddap-2024.nginx-combined.log.gz", ""},
+		{"nasa", "nasa-1995-08-01.tsv.gz", "url"},
+		{"rubygems", "rubygems-2017.fastly.jsonl.gz", "request_host,request_path"},
+		{"wikipedia-channel", "wikipedia-edits-2015-09-12.jsonl.gz", "channel"},
+		{"wikipedia-user", "wikipedia-edits-2015-09-12.jsonl.gz", "user"},
+	} {
+		path := filepath.Join(dir, trace.file)
+		if _, err = os.Stat(path); err != nil {
+			continue
+		}
+		rows = append(rows, row{
+			heading: heading{Name: "sidecar-even-" + trace.name, Title: "the sidecar's spreading of " + trace.name, Metrics: []metric{imbalance}},
+			// A client that is behind sends a batch of each partition in turn, which hides the skew in its own buffer.
+			entrants: []entrant{
+				{client: java}, {client: sidecar, variant: "flat out"}, {client: sidecar, variant: "50,000 a second", tunes: []string{`{"Rate":50000}`}},
+			},
+			job:    job.Job{Records: 1_000_000, Warm: 100, Chunk: 128, Senders: 1, Codec: "none", Spread: "hot"},
+			corpus: corpus{valueBytes: 100, skewed: true, trace: path, keyFields: trace.key}, partitions: 12, replicas: 1,
+			once: true, run: (*bench).relay,
+		})
+	}
+	if len(rows) == 0 {
+		return nil, fmt.Errorf("-traces holds none of the traces that relays.go names: %w", err)
+	}
+	return rows, nil
 }
 
 // relay has Java send the row's records through the entrant, or directly if that is Java.
@@ -86,7 +108,7 @@ func (b *bench) relay(r row, e entrant) (sample, error) {
 
 // relayFor keeps a JVM warm from row to row. The sidecar starts again, since its flags name the topic and it remembers hot keys.
 func (b *bench) relayFor(r row, e entrant) (*worker, error) {
-	if w := b.workers[e.workerName()]; w != nil {
+	if w := b.workers[e.client]; w != nil {
 		if w.purpose == r.Name+e.variant || e.client != sidecar {
 			return w, nil
 		}
@@ -100,22 +122,22 @@ func (b *bench) relayFor(r row, e entrant) (*worker, error) {
 			args = append(args, "--spread", r.job.Topic+"="+r.job.Spread)
 		}
 	}
-	w, err := b.startWorker(e, args...)
+	w, err := b.startWorker(e.client, "", args...)
 	if err != nil {
 		return nil, err
 	}
-	b.workers[e.workerName()], w.purpose = w, r.Name+e.variant
+	b.workers[e.client], w.purpose = w, r.Name+e.variant
 	_, err = fmt.Fscanln(w.out, &w.address)
 	return w, err
 }
 
 func (p *programs) kroxyliciousArgv() ([]string, error) {
-	jars, classes := filepath.Join(p.dir, "relay-jars"), filepath.Join(p.dir, "relay-classes")
-	if _, err := p.buildOnce(jars, "mvn", "--batch-mode", "--quiet", "--file", "worker/kroxylicious/pom.xml",
-		"dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory="+jars); err != nil {
+	jars, err := p.jarsOf("worker/kroxylicious/pom.xml")
+	if err != nil {
 		return nil, err
 	}
-	_, err := p.buildOnce(classes, "javac", "-proc:none", "-cp", jars+"/*", "-d", classes, "worker/kroxylicious/Relay.java")
+	classes := filepath.Join(p.dir, "relay-classes")
+	_, err = p.buildOnce(classes, "javac", "-proc:none", "-cp", jars+"/*", "-d", classes, "worker/kroxylicious/Relay.java")
 	return []string{"java", "-cp", classes + ":" + jars + "/*", "Relay"}, err
 }
 

@@ -4,111 +4,76 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 )
 
-// markdown gives the ratios, then every figure, group by group.
+// nearFloor is how much more CPU time than the floor still counts as reaching it.
+const nearFloor = 1.15
+
+// markdown gives the leads, then every figure, row by row.
 func markdown(results []rowResult) string {
 	var out strings.Builder
-	var groups []string
-	byGroup := map[string][]rowResult{}
+	var leads [][]string
 	for _, r := range results {
-		if byGroup[r.Group] == nil {
-			groups = append(groups, r.Group)
-		}
-		byGroup[r.Group] = append(byGroup[r.Group], r)
+		leads = append(leads, r.leadLines()...)
 	}
-	var ratios [][]string
-	for _, group := range groups {
-		for _, r := range byGroup[group] {
-			ratios = append(ratios, r.ratioLines()...)
-		}
+	if len(leads) > 0 {
+		out.WriteString("## Leads\n\n")
+		writeTable(&out, []string{"Row", "Measure", "Entrant", "Best peer", "Lead", "The floor's lead", "Target", "Result"}, leads)
 	}
-	if len(ratios) > 0 {
-		out.WriteString("### Ratios\n\n")
-		writeTable(&out, []string{"Row", "Measure", "Best peer", "evenkeel's lead", "Target", "Result"}, ratios)
-	}
-	for _, group := range groups {
-		fmt.Fprintf(&out, "### %s\n\n", group)
-		writeFigures(&out, byGroup[group])
+	for _, r := range results {
+		fmt.Fprintf(&out, "## `%s`: %s\n\nThis row ran at commit %s.\n\n", r.Name, r.Title, r.Commit)
+		r.writeFigures(&out)
 	}
 	return out.String()
 }
 
-func (r rowResult) ratioLines() (lines [][]string) {
+func (r rowResult) leadLines() (lines [][]string) {
 	for _, t := range r.Targets {
 		peer, found := r.bestPeer(t)
-		if !found {
-			continue
-		}
-		wanted := t.Ratio
-		if t.OfLimit {
-			wanted *= peer.figure(imbalance).median
-		}
-		var leads, met []string
+		floorLead, floorCell := math.Inf(1), ""
 		for _, e := range r.Entrants {
-			if e.ours() && e.figure(t.Metric).runs > 0 {
-				ratio := lead(t.Metric, e, peer)
-				leads = append(leads, fmt.Sprintf("%.2f", ratio))
-				if _, variant, _ := strings.Cut(e.Name, ", "); ratio >= wanted {
-					met = append(met, variant)
-				}
+			if found && e.Client == floor && e.figure(t.Metric).runs > 0 {
+				floorLead = lead(t.Metric, e, peer)
+				floorCell = fmt.Sprintf("%.2f", floorLead)
 			}
 		}
-		verdict := "met"
-		if len(met) == 0 {
-			verdict = "**missed**"
-		} else if len(met) < len(leads) {
-			verdict = "met: " + strings.Join(met, ", ") + " only"
-		}
-		if len(leads) > 0 {
-			lines = append(lines, []string{"`" + r.Name + "`", string(t.Metric), peer.Name, strings.Join(leads, " / "), fmt.Sprintf("%.2f", wanted), verdict})
+		for _, e := range r.Entrants {
+			if !found || !e.ours() || e.figure(t.Metric).runs == 0 {
+				continue
+			}
+			ratio, verdict := lead(t.Metric, e, peer), "**missed**"
+			if ratio >= t.Ratio {
+				verdict = "met"
+			} else if t.NearFloor && ratio*nearFloor >= floorLead {
+				verdict = "near the floor"
+			}
+			lines = append(lines, []string{
+				"`" + r.Name + "`", string(t.Metric), e.Name, peer.Name, fmt.Sprintf("%.2f", ratio), floorCell, fmt.Sprintf("%.2f", t.Ratio), verdict,
+			})
 		}
 	}
 	return lines
 }
 
-// writeFigures writes one group, with a line for each entrant. It is one table
-// if that has few columns, and otherwise a table for each metric.
-func writeFigures(out *strings.Builder, rows []rowResult) {
-	const mostColumns = 6
-	metrics := rows[0].Metrics
-	perTable := len(metrics)
-	if len(rows)*perTable > mostColumns {
-		perTable = 1
+func (r rowResult) writeFigures(out *strings.Builder) {
+	header := []string{"Client"}
+	for _, m := range r.Metrics {
+		header = append(header, string(m))
 	}
-	for chunk := range slices.Chunk(metrics, perTable) {
-		header := []string{"Client"}
-		if len(chunk) == 1 {
-			header[0] = string(chunk[0])
+	var lines [][]string
+	for _, e := range r.Entrants {
+		line := []string{e.Name}
+		for _, m := range r.Metrics {
+			line = append(line, e.figure(m).cell(m))
 		}
-		for _, r := range rows {
-			for _, m := range chunk {
-				title := r.Title
-				if len(chunk) > 1 {
-					title += ": " + string(m)
-				}
-				header = append(header, title)
-			}
-		}
-		var lines [][]string
-		for at, r := range rows {
-			for _, e := range r.Entrants {
-				i := slices.IndexFunc(lines, func(line []string) bool { return line[0] == e.Name })
-				if i < 0 {
-					i, lines = len(lines), append(lines, make([]string, len(header)))
-					lines[i][0] = e.Name
-				}
-				for column, m := range chunk {
-					lines[i][1+at*len(chunk)+column] = e.figure(m).cell(m)
-				}
-			}
-		}
-		writeTable(out, header, lines)
+		lines = append(lines, line)
 	}
+	writeTable(out, header, lines)
 }
 
 // cell gives the median, and half the range as a share of it.
@@ -131,16 +96,45 @@ func writeTable(out *strings.Builder, header []string, lines [][]string) {
 	out.WriteString("\n")
 }
 
-func save(dir string, results []rowResult) error {
-	data, err := json.Marshal(results)
-	files := map[string]string{"results.json": string(data), "report.md": markdown(results)}
-	for _, r := range results {
-		if r.Chart {
-			files[r.Name+".svg"] = chart(r)
+const preface = `# Results
+
+The benchmark writes this file: run it with ` + "`-save`" + `. [Performance](../docs/performance.md) has the method, and
+[tuning.json](tuning.json) what the search chose for each tuned entrant. A figure is the median of the rounds, and ± is half
+their range. A lead is how many times better than the best peer an entrant is.
+
+`
+
+// save replaces these rows in dir's results, and keeps those of the others that are still among names.
+func save(dir string, fresh []rowResult, names []string) error {
+	var old, results []rowResult
+	path := filepath.Join(dir, "results.json")
+	if err := readJSON(path, &old); err != nil {
+		return err
+	}
+	both := slices.Concat(fresh, old)
+	for _, name := range names {
+		if i := slices.IndexFunc(both, func(r rowResult) bool { return r.Name == name }); i >= 0 {
+			results = append(results, both[i])
 		}
 	}
-	for name, text := range files {
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
+	data, err := json.Marshal(results)
+	if err != nil {
+		return err
 	}
-	return err
+	text := strings.TrimSuffix(preface+markdown(results), "\n")
+	return errors.Join(os.WriteFile(path, data, 0o644), os.WriteFile(filepath.Join(dir, "results.md"), []byte(text), 0o644))
+}
+
+// readJSON leaves into as it is if there is no file.
+func readJSON(path string, into any) error {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
 }

@@ -27,12 +27,12 @@ const (
 	storedShare  metric = "% of the offered rate stored at the end"
 	failedShare  metric = "% of all records refused or given up"
 	blockedShare metric = "% of all records held up by a blocked sender"
-	drainTime    metric = "seconds to drain"
+	timed        metric = "records timed a round"
 	imbalance    metric = "imbalance"
 	compiling    metric = "% of the time compiling"
 )
 
-func (m metric) lowerIsBetter() bool { return m == p50 || m == p99 || m == drainTime }
+func (m metric) lowerIsBetter() bool { return m == p50 || m == p99 }
 
 func (m metric) format(v float64) string {
 	switch {
@@ -45,6 +45,8 @@ func (m metric) format(v float64) string {
 		return humanize.Commaf(rounded)
 	case v >= 10:
 		return fmt.Sprintf("%.1f", v)
+	case v < 1 && m.lowerIsBetter():
+		return fmt.Sprintf("%.3f", v)
 	default:
 		return fmt.Sprintf("%.2f", v)
 	}
@@ -59,10 +61,15 @@ func (s sample) addCosts(r job.Result) {
 	if r.Compiling > 0 {
 		s[compiling] = 100 * r.Compiling.Seconds() / r.Wall.Seconds()
 	}
-	if n := len(r.Latencies); n > 0 {
-		slices.Sort(r.Latencies)
-		s[p50] = float64(r.Latencies[n/2]) / float64(time.Millisecond)
-		s[p99] = float64(r.Latencies[n*99/100]) / float64(time.Millisecond)
+	s.addLatencies(r.Latencies)
+}
+
+func (s sample) addLatencies(latencies []time.Duration) {
+	if n := len(latencies); n > 0 {
+		slices.Sort(latencies)
+		s[timed] = float64(n)
+		s[p50] = float64(latencies[n/2]) / float64(time.Millisecond)
+		s[p99] = float64(latencies[n*99/100]) / float64(time.Millisecond)
 	}
 }
 
@@ -76,6 +83,7 @@ func (s sample) String() string {
 
 type rowResult struct {
 	heading
+	Commit   string
 	Entrants []entrantResult
 }
 
@@ -117,7 +125,7 @@ func lead(m metric, a, b entrantResult) float64 {
 
 func (r rowResult) bestPeer(t target) (best entrantResult, found bool) {
 	for _, e := range r.Entrants {
-		eligible := !e.ours() && e.figure(t.Metric).runs > 0 && (t.Against == "" || t.Against == e.Client)
+		eligible := !e.ours() && e.Client != floor && e.figure(t.Metric).runs > 0 && (t.Against == "" || t.Against == e.Client)
 		if eligible && (!found || lead(t.Metric, e, best) > 1) {
 			best, found = e, true
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/evenkeel/evenkeel/bench/internal/job"
@@ -34,26 +35,27 @@ func (b *bench) produce(r row, e entrant) (sample, error) {
 		offered := float64(j.Rate) * j.Duration.Seconds()
 		s[storedShare] = 100 * s[storedRate] / float64(j.Rate)
 		s[failedShare] = 100 * float64(result.Failed) / offered
-		s[blockedShare] = max(0, 100-100*float64(result.Records-j.Warm)/offered)
+		s[blockedShare] = max(0, 100-100*float64(result.Records)/offered)
 		return s, nil
 	}
 	after, err := b.endOffsets(j.Topic)
 	if err != nil {
 		return nil, err
 	}
-	stored := after.since(before)
-	if stored.total() != int64(result.Records) {
-		return nil, fmt.Errorf("%d records were sent and %d stored", result.Records, stored.total())
+	stored, sent := after.since(before), result.Early+result.Records
+	if stored.total() != int64(sent) {
+		return nil, fmt.Errorf("%d records were sent and %d stored", sent, stored.total())
 	}
-	if b.round == 0 {
-		if s[storedBytes], err = b.readBack(r, j, result.Records); err != nil {
-			return nil, err
-		}
+	if b.checking {
+		err = b.readBack(r, j, sent)
+	} else if slices.Contains(r.Metrics, storedBytes) {
+		s[storedBytes], err = b.storedSize(j.Topic, after, stored)
 	}
-	if !e.isCommand() {
-		result.Records -= j.Warm
+	if err != nil {
+		return nil, err
 	}
 	s.addCosts(result)
+	b.latencies = result.Latencies
 	s[imbalance] = route.Imbalance(stored)
 	if j.Keyless {
 		s[toSickBroker] = 100 * float64(stored[sickBroker]) / float64(stored.total())
@@ -90,7 +92,7 @@ func (b *bench) heal() {
 
 func (b *bench) sendFile(e entrant, j job.Job) (job.Result, error) {
 	path := filepath.Join(b.dir, "records.txt")
-	if !b.hasInput {
+	if b.filled != j.Records {
 		file, err := os.Create(path)
 		if err != nil {
 			return job.Result{}, err
@@ -98,25 +100,25 @@ func (b *bench) sendFile(e entrant, j job.Job) (job.Result, error) {
 		w := bufio.NewWriter(file)
 		for i := range j.Records {
 			record := b.records[i%len(b.records)]
-			fmt.Fprintf(w, "%s\t%s\n", record.Key, record.Value)
+			fmt.Fprintf(w, "%s\t%s\n", record.Key, record.Write(nil, i))
 		}
 		if err := errors.Join(w.Flush(), file.Close()); err != nil {
 			return job.Result{}, err
 		}
-		b.hasInput = true
+		b.filled = j.Records
 	}
 	return b.runCommand(e, j, path)
 }
 
 // consume has the entrant read the whole topic, in a new group.
 func (b *bench) consume(r row, e entrant) (sample, error) {
-	if !b.hasInput {
+	if b.filled != r.job.Records {
 		fill := r
 		fill.job.Warm, fill.job.Chunk, fill.job.Senders, fill.job.Codec = 1, 128, 1, "none"
 		if _, err := b.produce(fill, entrant{client: franz}); err != nil {
 			return nil, err
 		}
-		b.hasInput = true
+		b.filled = r.job.Records
 	}
 	b.groups++
 	r.job.Group = fmt.Sprint("group-", b.groups)
@@ -124,15 +126,4 @@ func (b *bench) consume(r row, e entrant) (sample, error) {
 	s := sample{}
 	s.addCosts(result)
 	return s, err
-}
-
-// drain has the entrant write a backlog, and times equally slow consumers, one a partition.
-func (b *bench) drain(r row, e entrant) (sample, error) {
-	written, err := b.produce(r, e)
-	if err != nil {
-		return nil, err
-	}
-	b.hasInput, r.job.PartitionOrder = true, true
-	read, err := b.consume(r, entrant{client: evenkeel})
-	return sample{drainTime: float64(r.job.Records) / read[perSecond], imbalance: written[imbalance]}, err
 }

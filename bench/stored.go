@@ -98,13 +98,35 @@ func (b *bench) rateOver(topic string, d time.Duration) (float64, error) {
 	return float64(last.total()-first.total()) / d.Seconds(), err
 }
 
-// readBack checks every stored record, and returns the bytes that one takes.
-func (b *bench) readBack(r row, j job.Job, sent int) (float64, error) {
-	var size batchSizes
+// readBack checks every stored record.
+func (b *bench) readBack(r row, j job.Job, sent int) error {
 	a := newAudit(j, r.partitions)
-	err := logcheck.Read(b.ctx, []kgo.Opt{kgo.SeedBrokers(b.cluster.DirectAddrs()...), kgo.WithHooks(&size)}, j.Topic, a.see)
-	if err == nil {
-		err = a.verdict(b.records, sent)
+	if err := logcheck.Read(b.ctx, []kgo.Opt{kgo.SeedBrokers(b.cluster.DirectAddrs()...)}, j.Topic, a.see); err != nil {
+		return err
+	}
+	return a.verdict(b.records, sent)
+}
+
+// storedSize returns the bytes that a record takes, from the last 8 MB or so that a run sent.
+func (b *bench) storedSize(topic string, ends, added offsets) (float64, error) {
+	share := min(1, float64(len(b.records)/2)/float64(added.total()))
+	var size batchSizes
+	from, unread := map[int32]kgo.Offset{}, 0
+	for p, end := range ends {
+		n := int(share * float64(added[p]))
+		from[int32(p)], unread = kgo.NewOffset().At(end-int64(n)), unread+n
+	}
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.cluster.DirectAddrs()...), kgo.DisableClientMetrics(), kgo.WithHooks(&size),
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: from}))
+	if err != nil {
+		return 0, err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	for unread > 0 && err == nil {
+		fetches := client.PollFetches(ctx)
+		unread, err = unread-fetches.NumRecords(), fetches.Err()
 	}
 	return float64(size.bytes.Load()) / float64(size.records.Load()), err
 }
@@ -140,24 +162,26 @@ func (a *audit) see(r *kgo.Record) {
 	if r.ProducerID < 0 {
 		a.notIdempotent++
 	}
-	if r.Attrs.CompressionType() != map[string]uint8{"lz4": 3, "zstd": 4}[a.job.Codec] {
+	if r.Attrs.CompressionType() != map[string]uint8{defaultCodec: 2, "snappy": 2, "lz4": 3, "zstd": 4}[a.job.Codec] {
 		a.otherCodec++
 	}
 }
 
 func (a *audit) verdict(corpus []job.Record, sent int) error {
 	want := digests{a.stored.seed, a.stored.ordered, map[uint64]uint64{}}
+	var value []byte
 	for i := range sent {
 		record := corpus[i%len(corpus)]
+		value = record.Write(value, i)
 		if a.job.Keyless {
 			record.Key = nil
 		}
-		want.add(record.Key, record.Value)
+		want.add(record.Key, value)
 	}
 	switch {
 	case a.records != sent:
 		return fmt.Errorf("%d records were sent and %d read back", sent, a.records)
-	case !maps.Equal(want.byKey, a.stored.byKey):
+	case !maps.Equal(want.byKey, a.stored.byKey) && a.job.Client != floor: // which repeats its batches
 		return errors.New("records were lost, repeated, damaged or stored out of order")
 	case a.awayFromHome > 0:
 		return fmt.Errorf("%d records are on the wrong partition", a.awayFromHome)

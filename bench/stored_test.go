@@ -13,7 +13,7 @@ import (
 
 func TestAuditFindsWhatIsPlanted(t *testing.T) {
 	corpus := []job.Record{
-		{Key: []byte("a"), Value: []byte("1")}, {Key: []byte("a"), Value: []byte("2")}, {Key: []byte("b"), Value: []byte("3")},
+		{Key: []byte("a"), Value: make([]byte, 16)}, {Key: []byte("a"), Value: make([]byte, 16)}, {Key: []byte("b"), Value: make([]byte, 16)},
 	}
 	const sent, partitions = 5, 12
 	type log = []kgo.Record
@@ -34,8 +34,8 @@ func TestAuditFindsWhatIsPlanted(t *testing.T) {
 		"no compression":       {job.Job{Senders: 1, Codec: "zstd"}, func(l log) log { return l }, "codec zstd"},
 	} {
 		var stored log
-		for _, r := range slices.Concat(corpus, corpus)[:sent] {
-			stored = append(stored, kgo.Record{Key: r.Key, Value: r.Value, Partition: route.Murmur2.Partition(r.Key, partitions)})
+		for i, r := range slices.Concat(corpus, corpus)[:sent] {
+			stored = append(stored, kgo.Record{Key: r.Key, Value: r.Write(nil, i), Partition: route.Murmur2.Partition(r.Key, partitions)})
 		}
 		a := newAudit(test.job, partitions)
 		for _, r := range test.plant(stored) {

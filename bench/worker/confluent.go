@@ -42,27 +42,31 @@ func openConfluent(j job.Job, o *outcomes) (producer, error) {
 			}
 		}
 	}()
-	send := func(records []job.Record) {
+	sender := func() send {
 		m := kafka.Message{TopicPartition: kafka.TopicPartition{Topic: &j.Topic, Partition: kafka.PartitionAny}}
-		for _, r := range records {
-			m.Key, m.Value = r.Key, r.Value
-			err := p.Produce(&m, nil)
-			for ; isQueueFull(err); err = p.Produce(&m, nil) {
-				time.Sleep(5 * time.Millisecond)
-			}
-			if err != nil {
-				o.fail(err)
-			} else if j.Sync {
-				<-reported
+		return func(records []job.Record, first int) {
+			for i := range records {
+				m.Key, m.Value = records[i].Key, records[i].Write(m.Value, first+i)
+				err := p.Produce(&m, nil)
+				for ; isQueueFull(err); err = p.Produce(&m, nil) {
+					time.Sleep(5 * time.Millisecond)
+				}
+				if err != nil {
+					o.fail(err)
+				} else if j.Sync {
+					<-reported
+				}
 			}
 		}
 	}
-	return producer{send, func() error {
+	flush := func() error {
 		for p.Flush(1000) > 0 {
 		}
+		return nil
+	}
+	return producer{sender, flush, func() {
 		p.Close()
 		<-closed
-		return nil
 	}}, nil
 }
 

@@ -18,7 +18,7 @@ func openEvenkeel(j job.Job, o *outcomes) (producer, error) {
 	config := evenkeel.ProducerConfig{
 		Brokers: j.Brokers, OnFailure: report, Logger: slog.New(slog.DiscardHandler),
 		Compression: map[string]evenkeel.Compression{
-			"none": evenkeel.CompressionNone, "lz4": evenkeel.CompressionLZ4, "zstd": evenkeel.CompressionZstd,
+			"none": evenkeel.CompressionNone, "snappy": evenkeel.CompressionSnappy, "lz4": evenkeel.CompressionLZ4, "zstd": evenkeel.CompressionZstd,
 		}[j.Codec],
 		OnStall: map[string]evenkeel.StallPolicy{
 			"wait": evenkeel.StallWait, "reroute": evenkeel.StallReroute, "spool": evenkeel.StallSpool,
@@ -35,22 +35,26 @@ func openEvenkeel(j job.Job, o *outcomes) (producer, error) {
 		config.OnSuccess = report
 	}
 	if j.Tuned {
-		config.Linger, config.BatchBytes, config.MemoryBytes = cmp.Or(j.Linger, -1), j.BatchBytes, j.BufferBytes
+		config.Linger, config.BatchBytes, config.MemoryBytes = cmp.Or(j.Linger(), -1), j.BatchBytes, j.BufferBytes
 	}
 	ctx := context.Background()
 	p, err := evenkeel.NewProducer(ctx, config)
-	send := func(records []job.Record) {
-		for _, r := range records {
-			record := evenkeel.Record{Topic: j.Topic, Key: r.Key, Value: r.Value}
-			if j.Sync {
-				_, err := p.SendSync(ctx, record)
-				o.done(r.Value, err)
-			} else if err := p.Send(ctx, record); err != nil {
-				o.fail(err)
+	sender := func() send {
+		var value []byte
+		return func(records []job.Record, first int) {
+			for i := range records {
+				value = records[i].Write(value, first+i)
+				record := evenkeel.Record{Topic: j.Topic, Key: records[i].Key, Value: value}
+				if j.Sync {
+					_, err := p.SendSync(ctx, record)
+					o.done(value, err)
+				} else if err := p.Send(ctx, record); err != nil {
+					o.fail(err)
+				}
 			}
 		}
 	}
-	return producer{send, func() error { return p.Close(ctx) }}, err
+	return producer{sender, func() error { return p.Flush(ctx) }, func() { _ = p.Close(ctx) }}, err // nothing is unsent at Close
 }
 
 // consume stops the clocks when the last record has been handled.
@@ -58,28 +62,23 @@ func consume(j job.Job) (result job.Result, err error) {
 	var (
 		handled, disordered, began atomic.Int64
 		nextOffset                 = make([]int64, job.Keys)
-		busyUntil                  = make([]time.Duration, maxPacedPartitions)
 	)
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	watch := awaitStart(j)
 	err = evenkeel.Consume(ctx, evenkeel.ConsumerConfig{
 		Brokers: j.Brokers, Topics: []string{j.Topic}, Group: j.Group, Logger: slog.New(slog.DiscardHandler),
-		Concurrency: j.Concurrency, PartitionOrder: j.PartitionOrder,
+		Concurrency: j.Concurrency,
 	}, func(_ context.Context, m evenkeel.Message) error {
 		if began.Load() == 0 {
 			began.Store(int64(watch.elapsed()))
 		}
-		if j.PartitionOrder {
-			pace(&busyUntil[m.Partition], watch.elapsed(), j.Handling)
-		} else {
-			next := &nextOffset[job.Number(m.Key)]
-			if m.Offset < *next {
-				disordered.Add(1)
-			}
-			*next = m.Offset + 1
-			time.Sleep(j.Handling)
+		next := &nextOffset[job.Number(m.Key)]
+		if m.Offset < *next {
+			disordered.Add(1)
 		}
+		*next = m.Offset + 1
+		time.Sleep(j.Handling)
 		if handled.Add(1) == int64(j.Records) {
 			result = watch.stop(j.Records)
 			result.Wall -= time.Duration(began.Load()) // joining the group
@@ -91,16 +90,4 @@ func consume(j job.Job) (result job.Result, err error) {
 		err = fmt.Errorf("%d records were handled twice or out of order", n)
 	}
 	return result, err
-}
-
-const maxPacedPartitions = 1024
-
-// pace holds a consumer to one record for each cost. Sleeps last a millisecond
-// or more, so it sleeps only when that far ahead, and makes up for oversleeping.
-// It cannot make up for a longer wait, such as one for records.
-func pace(busyUntil *time.Duration, now, cost time.Duration) {
-	*busyUntil = max(*busyUntil, now-10*time.Millisecond) + cost
-	if ahead := *busyUntil - now; ahead > time.Millisecond {
-		time.Sleep(ahead)
-	}
 }

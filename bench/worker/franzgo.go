@@ -10,15 +10,19 @@ import (
 	"github.com/evenkeel/evenkeel/bench/internal/job"
 )
 
+func franzCodec(j job.Job) kgo.CompressionCodec {
+	return map[string]kgo.CompressionCodec{
+		"none": kgo.NoCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+	}[j.Codec].WithLevel(j.Level)
+}
+
 func openFranz(j job.Job, o *outcomes) (producer, error) {
 	options := []kgo.Opt{
 		kgo.SeedBrokers(j.Brokers...), kgo.DefaultProduceTopic(j.Topic),
-		kgo.ProducerBatchCompression(map[string]kgo.CompressionCodec{
-			"none": kgo.NoCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
-		}[j.Codec]),
+		kgo.ProducerBatchCompression(franzCodec(j)),
 	}
 	if j.Tuned {
-		options = append(options, kgo.ProducerLinger(j.Linger), kgo.DisableClientMetrics())
+		options = append(options, kgo.ProducerLinger(j.Linger()), kgo.DisableClientMetrics())
 	}
 	if j.BatchBytes > 0 {
 		options = append(options, kgo.ProducerBatchMaxBytes(int32(j.BatchBytes)), kgo.MaxBufferedRecords(j.BufferRecords))
@@ -35,27 +39,42 @@ func openFranz(j job.Job, o *outcomes) (producer, error) {
 	pool := sync.Pool{New: func() any { return new(kgo.Record) }}
 	promise := func(r *kgo.Record, err error) {
 		o.done(r.Value, err)
-		if j.Tuned {
+		if j.Reuse == job.Pool {
 			pool.Put(r)
 		}
 	}
-	send := func(records []job.Record) {
-		now := time.Now()
-		for _, r := range records {
-			switch {
-			case j.Sync:
-				o.done(r.Value, client.ProduceSync(ctx, kgo.KeySliceRecord(r.Key, r.Value)).FirstErr())
-			case j.Tuned: // no allocation and no reading of the clock
-				record := pool.Get().(*kgo.Record)
-				*record = kgo.Record{Key: r.Key, Value: r.Value, Timestamp: now}
-				client.Produce(ctx, record, promise)
-			default:
-				client.Produce(ctx, kgo.KeySliceRecord(r.Key, r.Value), promise)
+	sender := func() send {
+		var window []kgo.Record
+		if j.Reuse == job.Window {
+			window = make([]kgo.Record, max(1, j.BufferRecords/j.Senders))
+		}
+		used := 0
+		return func(records []job.Record, first int) {
+			var now time.Time
+			if j.Tuned {
+				now = time.Now() // or the client reads the clock for each record
+			}
+			for i := range records {
+				var record *kgo.Record
+				switch j.Reuse {
+				case job.Pool:
+					record = pool.Get().(*kgo.Record)
+				case job.Window:
+					if used == len(window) {
+						_, used = client.Flush(ctx), 0 // the context never ends
+					}
+					record, used = &window[used], used+1
+				default:
+					record = new(kgo.Record)
+				}
+				*record = kgo.Record{Key: records[i].Key, Value: records[i].Write(record.Value, first+i), Timestamp: now}
+				if j.Sync {
+					promise(record, client.ProduceSync(ctx, record).FirstErr())
+				} else {
+					client.Produce(ctx, record, promise)
+				}
 			}
 		}
 	}
-	return producer{send, func() error {
-		defer client.Close()
-		return client.Flush(ctx)
-	}}, err
+	return producer{sender, func() error { return client.Flush(ctx) }, client.Close}, err
 }

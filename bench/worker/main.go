@@ -35,6 +35,8 @@ func main() {
 		work := produce
 		if j.Group != "" {
 			work = consume
+		} else if j.Client == "floor" {
+			work = writePrepared
 		}
 		result, err := work(j)
 		pprof.StopCPUProfile()

@@ -7,8 +7,11 @@ package job
 
 import (
 	"bytes"
+	"encoding/binary"
 	"os"
 	"time"
+
+	"github.com/evenkeel/evenkeel/internal/workload"
 )
 
 // Job is one run of one client.
@@ -23,30 +26,38 @@ type Job struct {
 	Duration time.Duration
 	Skip     time.Duration
 
+	// Before the run, a worker sends Warm records to open its connections, then
+	// sends for WarmUp to fill its buffers, and waits for all of them.
+	Warm   int
+	WarmUp time.Duration
+
 	Corpus  string // record i is line i of this file, which starts again at its end
-	Warm    int    // records sent before the run, to open connections
 	Chunk   int    // records that a sender takes at a time
 	Senders int    // goroutines or threads
 	Rate    int    // records a second, or zero for as many as the client takes
-	Codec   string
+	Codec   string // "default" is evenkeel's own
 	Keyless bool
 	Sync    bool // wait for each record's acknowledgement
 	Timed   bool // report latencies
 	Abandon bool // report after Duration, whatever is unsent
 	Spread  string
 	OnStall string
+	Lend    bool // evenkeel keeps the caller's bytes
 
 	AnyCodec bool // a relay may pack the records again
 
-	Group          string // if set, consume the topic in this group
-	Handling       time.Duration
-	Concurrency    int
-	PartitionOrder bool // one consumer a partition, in place of order by key
+	Group       string // if set, consume the topic in this group
+	Handling    time.Duration
+	Concurrency int
 
 	// Without Tuned, a client keeps its defaults for all that follows.
-	// With it, so does any setting but Linger that is zero.
+	// With it, so does any setting but LingerMillis that is zero.
 	Tuned           bool
-	Linger          time.Duration
+	LingerMillis    int
+	Level           int // of the codec
+	InFlight        int
+	Reuse           Reuse
+	JVM             string // flags
 	BatchBytes      int
 	BufferBytes     int
 	BufferRecords   int
@@ -61,9 +72,22 @@ type Job struct {
 	Profile string // a file for a Go worker's CPU profile
 }
 
+// Linger is LingerMillis as a duration.
+func (j Job) Linger() time.Duration { return time.Duration(j.LingerMillis) * time.Millisecond }
+
+// Reuse says how a sender avoids allocating each record and its value. A client
+// that copies values needs only one buffer, under any Reuse but the zero one.
+type Reuse string
+
+const (
+	Pool   Reuse = "pool"   // each comes back with its outcome
+	Window Reuse = "window" // the sender fills BufferRecords of them, flushes, and starts again
+)
+
 // Result is what a worker saw.
 type Result struct {
-	Records   int // sent, Warm included, or handled
+	Records   int // sent or handled in the run
+	Early     int // sent before it
 	CPU, Wall time.Duration
 	Compiling time.Duration // the JVM's compilers, which CPU leaves out
 	Latencies []time.Duration
@@ -74,8 +98,28 @@ type Result struct {
 // Record is one line of a corpus: a key, a tab and a value.
 type Record struct{ Key, Value []byte }
 
-// IndexDigits is the length of the line number that starts a value of fixed size.
-const IndexDigits = 6
+// A value's number is eight letters from "a" to "p". In JSON they start its id.
+const numberAt, letters = 8, 0x6161616161616161
+
+// Write builds the value of the run's nth record in buf, as an application
+// would serialise it. No two values of a run are the same.
+func (r *Record) Write(buf []byte, n int) []byte {
+	buf = append(buf[:0], r.Value...)
+	x := uint64(uint32(n))
+	x = (x | x<<16) & 0x0000ffff0000ffff
+	x = (x | x<<8) & 0x00ff00ff00ff00ff
+	x = (x | x<<4) & 0x0f0f0f0f0f0f0f0f
+	binary.BigEndian.PutUint64(buf[numberAt:], x+letters)
+	return buf
+}
+
+// NumberOf returns the n that a value was written with.
+func NumberOf(value []byte) (n int) {
+	for _, c := range value[numberAt : numberAt+8] {
+		n = n<<4 | int(c-'a')
+	}
+	return n
+}
 
 // ReadCorpus returns a file's records.
 func ReadCorpus(path string) ([]Record, error) {
@@ -89,7 +133,7 @@ func ReadCorpus(path string) ([]Record, error) {
 }
 
 // Keys is the number of keys in an even corpus. Each is "user-" and a number.
-const Keys = 100_000
+const Keys = workload.Customers
 
 // Number reads the decimal digits in text, and skips everything else.
 func Number(text []byte) (n int) {

@@ -14,15 +14,15 @@ import java.util.Map;
 /** Runs the benchmark's jobs on the Java clients. The Go package job describes the protocol and these fields. */
 public class Worker {
     public static class Job {
-        public String Topic, Corpus, Group;
+        public String Topic, Corpus, Group, Reuse;
         public int Records, Warm, Chunk, Senders, Rate, Concurrency, HandlerBatch, BufferRecords;
-        public long Duration, Skip, Handling;
+        public long Duration, WarmUp, Skip, Handling;
         public boolean Keyless, Sync, Timed, Abandon;
         public Map<String, Object> Properties;
     }
 
     public static class Result {
-        public long Records, CPU, Wall, Compiling, Failed;
+        public long Records, Early, CPU, Wall, Compiling, Failed;
         public List<Long> Latencies = new ArrayList<>();
         public String Error = "";
     }
