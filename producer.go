@@ -38,7 +38,7 @@ func NewProducer(ctx context.Context, config ProducerConfig) (*Producer, error) 
 }
 
 // Send accepts a record and returns without waiting for Kafka. It copies the
-// record, so the caller may reuse its slices at once.
+// record, so the caller may reuse its slices at once, unless [Record.Lent] is set.
 //
 // It blocks, until ctx ends at most, on a topic's first record and while the
 // record's partition is full but moving. Any error is an [ErrNotWritten].

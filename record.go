@@ -32,11 +32,17 @@ type Record struct {
 
 	// Partition overrides the hash when set with [Home], and all routing with [To].
 	Partition Target
+
+	// Lent lets the producer read Value where it is, which spares values of 8 KiB
+	// or more a copy. Do not change its bytes until the record has its outcome: that
+	// is, until its [Receipt] or callback tells it, or SendSync or Close returns, or
+	// Flush does before its context ends. A refused record is never kept.
+	Lent bool
 }
 
 func (r *Record) copyTo(to *producer.Record) {
 	to.Topic, to.Key, to.Value, to.Headers, to.Time = r.Topic, r.Key, r.Value, r.Headers, r.Time
-	to.Named, to.Home, to.Fixed = r.Partition.named, r.Partition.partition, r.Partition.fixed
+	to.Named, to.Home, to.Fixed, to.Lent = r.Partition.named, r.Partition.partition, r.Partition.fixed, r.Lent
 }
 
 // Target is an explicit partition. The zero value leaves the choice to routing.

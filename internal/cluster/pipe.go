@@ -27,21 +27,20 @@ type Pipe struct {
 	client *kgo.Client
 	broker *kgo.Broker
 	zstd   bool
-	next   atomic.Pointer[gappedFrame]
+	next   atomic.Pointer[GappedFrame]
 
-	plainTCP  bool
 	noSplices *atomic.Bool // shared by all pipes of a Control
 }
 
 // NewPipe returns a pipe that connects on first use. Without replies, it is for acks=0.
 func (c *Control) NewPipe(address string, replies, zstd bool) (*Pipe, error) {
-	p := &Pipe{zstd: zstd, plainTCP: c.connection.TLS == nil && c.connection.Dial == nil, noSplices: &c.noSplices}
+	p := &Pipe{zstd: zstd, noSplices: &c.noSplices}
 	options := append(c.connection.singleBroker(address), kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := c.connection.dial(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
-		return splicingConn{Conn: conn, pipe: p}, nil
+		return &splicingConn{Conn: conn, pipe: p}, nil
 	}))
 	if !replies {
 		versions := kversion.Stable()

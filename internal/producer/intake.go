@@ -28,7 +28,7 @@ type intake struct {
 }
 
 // Record is a record on its way in. Of the embedded part, the caller sets Key,
-// Value, Headers, Named and Home, and intake fills in the rest.
+// Value, Headers, Lent, Named and Home, and intake fills in the rest.
 type Record struct {
 	batch.Record
 	Topic string
@@ -67,7 +67,9 @@ func (p *Producer) SendSync(ctx context.Context, r *Record) (Position, error) {
 	receipt := new(Receipt)
 	finished, err := p.intake.sendWith(ctx, r, receipt)
 	if err == nil {
-		err = receipt.await(ctx, finished)
+		if err = receipt.await(ctx, finished); err != nil && r.Lent {
+			receipt.repay() // the caller takes this for the outcome
+		}
 	}
 	if err != nil {
 		return nowhere, err

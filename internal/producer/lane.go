@@ -83,6 +83,15 @@ type queued struct {
 	overdraft int  // what it was loaded with beyond its lane's budget
 }
 
+// repay ends the batch's use of lent values. Every outcome must follow it, or the batch's release.
+func (q *queued) repay() {
+	if q.request != nil {
+		q.request.Repay(&q.Batch)
+	} else {
+		q.Repay()
+	}
+}
+
 func (l *lane) hasWork() bool { return len(l.front) > 0 || l.spilled() || len(l.disk.refused) > 0 }
 
 // closeOpen makes the open batch take no more records.

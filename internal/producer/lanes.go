@@ -60,13 +60,17 @@ func (ls *laneSet) endLingerLocked() {
 
 // concludeLocked gives its outcome to a batch that has left its lane's queue.
 func (ls *laneSet) concludeLocked(l *lane, q *queued, offset int64, err error) {
+	reported := err != nil || ls.config.OnSuccess != nil
+	if reported {
+		q.repay() // the callback reads the records after their outcome
+	}
 	ls.ledger.count(int64(q.Count()), q.answer(l.partition, offset, err), err)
 	if err == nil {
 		l.acknowledged += int64(q.Count())
 		l.acknowledgedBytes += int64(q.Size())
 	}
 	ls.disk.leaveLocked(l, q)
-	if err == nil && ls.config.OnSuccess == nil {
+	if !reported {
 		ls.releaseLocked(l, q)
 		return
 	}

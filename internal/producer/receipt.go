@@ -123,6 +123,16 @@ func (r *Receipt) await(ctx context.Context, finished <-chan struct{}) error {
 	}
 }
 
+func (r *Receipt) repay() {
+	r.links.mu.Lock()
+	defer r.links.mu.Unlock()
+	for _, p := range r.parts {
+		if p.batch != nil {
+			p.batch.repay()
+		}
+	}
+}
+
 // Outcome says what became of one record.
 func (r *Receipt) Outcome(record int) (Position, error) {
 	if !r.finished.Load() {

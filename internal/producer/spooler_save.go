@@ -118,6 +118,7 @@ func (s *spooler) planSaveLocked(l *lane, left *allowance, now time.Time) *saveJ
 		if q == l.open {
 			l.closeOpen()
 		}
+		q.repay()
 		q.saved, q.frames, q.edited = beingSaved, 1, false
 		if i < stamped {
 			job.held, job.frames = job.held+1, append(job.frames, s.copyOf(q))

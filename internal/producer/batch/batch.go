@@ -16,7 +16,7 @@ const cacheLine = 64
 // Its one buffer holds the header and the records from the front, and each
 // record's marks from the back, so the buffer is all the memory it uses.
 // Those at the back are written only once they differ, which most never do.
-// Compress and Stamped may run while another goroutine calls Count, Size, Cap,
+// Compress and Stamp may run while another goroutine calls Count, Size, Cap,
 // Newest, Holds or Whole.
 type Batch struct {
 	buf    []byte // its length never changes but in Refit
@@ -29,6 +29,8 @@ type Batch struct {
 	mixed    bool
 	most     Mobility
 	ownTimes bool // some record has OwnTime
+
+	loans []loan // in order; there are none once it is compressed
 
 	whole  bool // see Whole
 	sealed bool // by Compress
@@ -86,7 +88,12 @@ func (b *Batch) AppendExpected(r *Record, body int) {
 	if b.count == 0 {
 		b.base = r.Millis
 	}
-	b.size = len(r.appendBody(appendFraming(b.buf[:b.size], r.Millis-b.base, int64(b.count), body)))
+	framed := appendFraming(b.buf[:b.size], r.Millis-b.base, int64(b.count), body)
+	if r.Lent && len(r.Value) >= smallestLoan {
+		b.size = len(b.appendLent(framed, r))
+	} else {
+		b.size = len(r.appendBody(framed))
+	}
 	b.note(r.Millis, r.marks())
 }
 
@@ -139,7 +146,7 @@ func (b *Batch) Refit(buf []byte) []byte {
 // Release ends the batch's life and returns its buffer.
 func (b *Batch) Release() []byte {
 	buf := b.buf
-	b.buf = nil
+	b.buf, b.loans = nil, nil
 	return buf
 }
 
@@ -150,6 +157,7 @@ func (b *Batch) Release() []byte {
 // write position never passes the read position.
 func (b *Batch) Filter(keep func(index int, r *Record) bool) {
 	b.Unseal()
+	b.Repay()
 	old := *b
 	*b = New(old.buf)
 	b.base = old.base
@@ -180,7 +188,8 @@ func (b *Batch) SpaceToRetime() int { return b.Space() + b.count*Framing }
 // Retime gives a new time to each record whose time we stamped. It moves the
 // batch into buf, and returns the old buffer.
 func (b *Batch) Retime(buf []byte, millis int64) []byte {
-	old, rest := *b, b.plainRecords()
+	rest := b.plainRecords()
+	old := *b
 	*b = New(buf)
 	for i := range old.count {
 		var e encoded

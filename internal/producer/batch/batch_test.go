@@ -39,6 +39,7 @@ func build(records []Record) *Batch {
 	b := New(make([]byte, headerSize))
 	for _, r := range records {
 		b.Refit(make([]byte, b.SpaceWith(r.BodySize())))
+		r.Lent = r.Millis%2 == 0
 		b.Append(&r, r.BodySize())
 	}
 	return &b
@@ -48,7 +49,8 @@ func seal(b *Batch, stamp Stamp, compressor kgo.Compressor) []byte {
 	if compressor != nil {
 		b.Compress(compressor)
 	}
-	return b.Stamped(stamp)
+	b.Stamp(stamp)
+	return slices.Concat(slices.Collect(b.Wire)...)
 }
 
 // mustDecodeTo reads the wire form with franz-go's own decoder.

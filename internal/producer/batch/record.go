@@ -37,6 +37,7 @@ type Record struct {
 
 	// The rest is not sent.
 	Mobility Mobility
+	Lent     bool // Value stays as it is until the batch is repaid or released
 	OwnTime  bool // Millis is our stamp, which we may renew, and not the caller's
 	Named    bool // the caller named Home
 	Home     int32
@@ -157,6 +158,10 @@ func (r *Record) appendBody(dst []byte) []byte {
 	if len(r.Headers) == 0 && r.Moved == nil {
 		return append(dst, 0)
 	}
+	return r.appendHeaders(dst)
+}
+
+func (r *Record) appendHeaders(dst []byte) []byte {
 	dst = binary.AppendVarint(dst, r.headerCount())
 	for _, h := range r.Headers {
 		if !isMark(h.Key) {

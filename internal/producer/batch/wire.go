@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"sync"
+	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -60,16 +61,33 @@ func (b *Batch) Compress(compressor kgo.Compressor) {
 	defer scratch.Put(out)
 	out.Reset()
 	records := b.buf[headerSize:b.size]
-	if packed, codec := compressor.Compress(out, records); codec > kgo.CodecNone && len(packed) < len(records) {
-		b.saved, b.codec = len(records)-copy(records, packed), int8(codec)
+	plain := records
+	if b.Borrows() {
+		in := scratch.Get().(*bytes.Buffer)
+		defer scratch.Put(in)
+		plain = b.gather(in)
+	}
+	if packed, codec := compressor.Compress(out, plain); codec > kgo.CodecNone && len(packed) < len(records) {
+		b.saved, b.codec, b.loans = len(records)-copy(records, packed), int8(codec), nil
 	}
 }
 
-// Stamped returns the batch as it goes on the wire. The same stamp gives the same bytes.
-func (b *Batch) Stamped(stamp Stamp) []byte {
+// Stamp finishes the batch, and returns its size on the wire. The same stamp gives the same bytes.
+func (b *Batch) Stamp(stamp Stamp) int {
 	wire := b.buf[:b.size-b.saved]
-	b.finish(wire, b.codec, stamp)
-	return wire
+	b.writeHeader(wire, b.codec, stamp)
+	var sum uint32
+	for piece := range b.checksummed {
+		sum = addToChecksum(sum, piece)
+	}
+	binary.BigEndian.PutUint32(wire[atCRC:], sum)
+	return len(wire)
+}
+
+// Stamped finishes the batch, and returns it in one piece.
+func (b *Batch) Stamped(stamp Stamp) []byte {
+	b.Repay()
+	return b.buf[:b.Stamp(stamp)]
 }
 
 // Compressed reports whether Compress has packed the records.
@@ -85,6 +103,7 @@ func (b *Batch) Unseal() {
 
 func (b *Batch) plainRecords() []byte {
 	if b.codec == 0 {
+		b.Repay()
 		return b.buf[headerSize:b.size]
 	}
 	records, err := decompressor.Decompress(b.buf[headerSize:b.size-b.saved], kgo.CompressionCodecType(b.codec))
@@ -96,6 +115,12 @@ func (b *Batch) plainRecords() []byte {
 
 // finish fills in the header of wire, which holds this batch's records.
 func (b *Batch) finish(wire []byte, codec int8, stamp Stamp) {
+	b.writeHeader(wire, codec, stamp)
+	binary.BigEndian.PutUint32(wire[atCRC:], checksum(wire))
+}
+
+// writeHeader leaves out the checksum.
+func (b *Batch) writeHeader(wire []byte, codec int8, stamp Stamp) {
 	order := binary.BigEndian
 	order.PutUint64(wire, 0)
 	order.PutUint32(wire[atLength:], uint32(len(wire)-atLeaderEpoch))
@@ -109,17 +134,19 @@ func (b *Batch) finish(wire []byte, codec int8, stamp Stamp) {
 	order.PutUint16(wire[atEpoch:], uint16(stamp.Epoch))
 	order.PutUint32(wire[atSequence:], uint32(stamp.Sequence))
 	order.PutUint32(wire[atCount:], uint32(b.count))
-	order.PutUint32(wire[atCRC:], checksum(wire))
 }
 
-// checksum fetches one step ahead, which halves its time for a batch that has
-// left the cache. A step is a whole block of hash/crc32's fastest loop.
-func checksum(wire []byte) (sum uint32) {
+func checksum(wire []byte) uint32 { return addToChecksum(0, wire[atAttributes:]) }
+
+// addToChecksum fetches one step ahead, which halves its time for bytes that have
+// left the cache. A step is a whole block of hash/crc32's fastest loop, if it is aligned.
+func addToChecksum(sum uint32, data []byte) uint32 {
 	const step = 4032
-	for from, to := atAttributes, cacheLine; from < len(wire); from, to = to, to+step {
-		to = min(to, len(wire))
-		prefetch(wire[to:min(to+step, len(wire))])
-		sum = crc32.Update(sum, castagnoli, wire[from:to])
+	toLine := -int(uintptr(unsafe.Pointer(unsafe.SliceData(data)))) & (cacheLine - 1)
+	for from, to := 0, toLine; from < len(data); from, to = to, to+step {
+		to = min(to, len(data))
+		prefetch(data[to:min(to+step, len(data))])
+		sum = crc32.Update(sum, castagnoli, data[from:to])
 	}
 	return sum
 }

@@ -45,8 +45,8 @@ func (r *wireRequest) AppendTo(dst []byte) []byte {
 		return r.ProduceRequest.AppendTo(dst) // empty, since the buffers may hold other records by now
 	}
 	dst, splices := r.appendRequest(dst, r.pipe.SmallestSplice())
-	if e.sent, e.writing = true, len(splices) > 0; e.writing {
-		r.pipe.Splice(dst, splices, e.written)
+	if e.sent = true; len(splices) > 0 {
+		e.frame = r.pipe.Splice(dst, splices)
 	}
 	return dst
 }
@@ -69,12 +69,13 @@ func (r *wireRequest) appendRequest(dst []byte, smallestSplice int) (_ []byte, s
 		}
 		dst = appendLength(dst, len(parts))
 		for _, part := range parts {
-			records := part.Batch.Stamped(part.Stamp)
-			dst = appendLength(kbin.AppendInt32(dst, part.Partition), len(records))
-			if len(records) < smallestSplice {
-				dst = append(dst, records...)
-			} else {
-				splices = append(splices, cluster.Splice{At: len(dst), Bytes: records})
+			dst = appendLength(kbin.AppendInt32(dst, part.Partition), part.Batch.Stamp(part.Stamp))
+			for piece := range part.Batch.Wire {
+				if len(piece) < smallestSplice {
+					dst = append(dst, piece...)
+				} else {
+					splices = append(splices, cluster.Splice{At: len(dst), Bytes: piece})
+				}
 			}
 			dst = append(dst, noTags...)
 		}

@@ -54,7 +54,7 @@ type Exchange struct {
 	mu        sync.Mutex // held while reading or writing the batches
 	abandoned bool
 	sent      bool
-	writing   bool // the connection reads the batches' buffers, without the lock
+	frame     *cluster.GappedFrame // through which the connection reads the batches, without the lock
 }
 
 // Follow makes e go on the wire after previous, which may be nil. Call it before Do.
@@ -71,20 +71,26 @@ func (e *Exchange) Follow(previous *Exchange) {
 func (e *Exchange) Abandon() (sent bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.writing && !e.abandoned {
-		// The write may be blocked. It keeps the old buffers, outside any budget, until its pipe closes.
-		for _, part := range e.Parts {
-			part.Batch.Refit(make([]byte, part.Batch.Cap()))
-		}
-	}
+	e.recall()
 	e.abandoned = true
 	return e.sent
 }
 
-func (e *Exchange) written() {
+func (e *Exchange) recall() {
+	if e.frame != nil {
+		e.frame.Recall()
+		e.frame = nil
+	}
+}
+
+// Repay is b.Repay for a batch of this exchange, whose loans Do may be reading.
+func (e *Exchange) Repay(b *batch.Batch) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.writing = false
+	if b.Borrows() {
+		e.recall()
+		b.Repay()
+	}
 }
 
 // AppendPlain is b.AppendPlain for a batch of this exchange, which Do may be sealing.

@@ -17,11 +17,11 @@ import (
 	"github.com/evenkeel/evenkeel/keeltest"
 )
 
-// smallestSplice is large enough to be spliced on any connection.
+// smallestSplice is large enough to be spliced.
 const smallestSplice = 64 << 10
 
 func batchOf(value []byte) *batch.Batch {
-	r := batch.Record{Value: value}
+	r := batch.Record{Value: value, Lent: len(value) > smallestSplice}
 	b := batch.New(make([]byte, batch.SpaceAlone(r.BodySize())))
 	b.Append(&r, r.BodySize())
 	return &b
@@ -31,7 +31,7 @@ func TestRequestIsEncodedAsKmsgWould(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		e := &Exchange{Acks: -1}
 		for partition := range rapid.Int32Range(0, 6).Draw(t, "parts") {
-			topic, size := rapid.ByteRange(1, 3).Draw(t, "topic"), rapid.SampledFrom([]int{0, 200, smallestSplice}).Draw(t, "size")
+			topic, size := rapid.ByteRange(1, 3).Draw(t, "topic"), rapid.SampledFrom([]int{0, 200, smallestSplice, smallestSplice + 1}).Draw(t, "size")
 			e.Parts = append(e.Parts, Part{
 				Topic: fmt.Sprint("topic-", topic), TopicID: [16]byte{topic}, Partition: partition,
 				Batch: batchOf(bytes.Repeat([]byte{byte(partition)}, size)),
@@ -73,6 +73,24 @@ func (c narrowConn) Write(p []byte) (int, error) {
 // A broker would take a reused buffer's batch for this partition's own, since
 // its checksum is right and it does not name its partition.
 func TestBatchMayBeReusedWhileItsAbandonedWriteIsBlocked(t *testing.T) {
+	whileWriteIsBlocked(t, func(e *Exchange, b *batch.Batch, value []byte) {
+		if !e.Abandon() {
+			t.Error("a request that is being written counts as not sent")
+		}
+		copy(b.Release(), batchOf(make([]byte, len(value))).Stamped(batch.NoStamp))
+		clear(value)
+	})
+}
+
+func TestValueMayBeReusedOnceRepaidThoughItsWriteIsBlocked(t *testing.T) {
+	whileWriteIsBlocked(t, func(e *Exchange, b *batch.Batch, value []byte) {
+		e.Repay(b)
+		clear(value)
+	})
+}
+
+// whileWriteIsBlocked wants the value stored as it was, whatever meddle does.
+func whileWriteIsBlocked(t *testing.T, meddle func(e *Exchange, b *batch.Batch, value []byte)) {
 	synctest.Test(t, func(t *testing.T) {
 		kafka := keeltest.New(t, keeltest.Config{InMemory: true, Brokers: 1, Topics: map[string]int32{"orders": 1}})
 		gate := make(chan struct{})
@@ -87,8 +105,9 @@ func TestBatchMayBeReusedWhileItsAbandonedWriteIsBlocked(t *testing.T) {
 		}
 		defer pipe.Close()
 
-		sent, other := bytes.Repeat([]byte("a"), smallestSplice), bytes.Repeat([]byte("b"), smallestSplice)
-		b := batchOf(sent)
+		sent := bytes.Repeat([]byte("a"), 8*smallestSplice) // more than goes in one write
+		value := bytes.Clone(sent)
+		b := batchOf(value)
 		e := &Exchange{Acks: -1, Parts: []Part{{Topic: "orders", Batch: b, Stamp: batch.NoStamp}}}
 		e.Follow(nil)
 		done := make(chan error)
@@ -96,10 +115,8 @@ func TestBatchMayBeReusedWhileItsAbandonedWriteIsBlocked(t *testing.T) {
 			_, err := e.Do(pipe)
 			done <- err
 		}()
-		if synctest.Wait(); !e.Abandon() {
-			t.Error("a request that is being written counts as not sent")
-		}
-		copy(b.Release(), batchOf(other).Stamped(batch.NoStamp))
+		synctest.Wait()
+		meddle(e, b, value)
 		close(gate)
 		if err := <-done; err != nil || !e.Parts[0].Answer.Stored() {
 			t.Fatalf("%v, %+v", err, e.Parts[0].Answer)
