@@ -32,9 +32,10 @@ func newTraffic() *Traffic {
 	return &Traffic{counts: map[string]int{}, encoder: httprules.NewEncoder(httprules.Masking{})}
 }
 
-func (t *Traffic) add(key, line []byte) {
+func (t *Traffic) add(key []byte, request *input.Request) {
 	r := record{key: bytes.Clone(key), value: noFields}
-	if t.encoder.LogLine(line) {
+	if request != nil {
+		t.encoder.Encode(request)
 		r.value = bytes.Clone(t.encoder.Value())
 	}
 	t.records = append(t.records, r)
@@ -45,8 +46,10 @@ func (t *Traffic) add(key, line []byte) {
 // Shop makes up the requests of a web shop, the same on every run.
 func Shop(requests int) *Traffic {
 	t, generator := newTraffic(), workload.New(1)
+	parser, _ := input.NewRequestParser(input.Config{}) // The empty config is valid.
 	for range requests {
-		t.add(generator.Next())
+		key, line := generator.Next()
+		t.add(key, parser.Parse(line))
 	}
 	return t
 }
@@ -58,7 +61,7 @@ func Read(reader *input.Reader, most int) (*Traffic, error) {
 		if reader.Key() == nil {
 			keyless++
 		} else if t.Cut = t.Len() == most || t.bytes >= maxTrafficBytes; !t.Cut {
-			t.add(reader.Key(), reader.Value())
+			t.add(reader.Key(), reader.Request())
 		}
 	}
 	if reader.Err() == nil && t.Len() == 0 {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/evenkeel/evenkeel/internal/input"
 	"github.com/evenkeel/evenkeel/internal/workload"
 )
 
@@ -18,9 +19,10 @@ func benchmarkLines() (lines [][]byte) {
 
 func BenchmarkShip(b *testing.B) {
 	lines, encoder := benchmarkLines(), NewEncoder(Masking{})
+	parser, _ := input.NewRequestParser(input.Config{})
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
-		encoder.LogLine(lines[i%len(lines)])
+		encoder.Encode(parser.Parse(lines[i%len(lines)]))
 	}
 }
 
@@ -29,8 +31,9 @@ func BenchmarkExtract(b *testing.B) {
 	var request shipped
 	var seen evidence
 	encoder := NewEncoder(Masking{})
+	parser, _ := input.NewRequestParser(input.Config{})
 	for _, line := range benchmarkLines() {
-		encoder.LogLine(line)
+		encoder.Encode(parser.Parse(line))
 		records = append(records, stored{key: bytes.Clone(encoder.Key()), value: string(encoder.Value())})
 		request.parse(string(encoder.Value()))
 		seen.add(request.fields)

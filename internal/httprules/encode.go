@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -38,20 +37,6 @@ type request struct {
 	bodyType, body       string
 }
 
-// setURL takes an absolute URL or a path. It reports false for one such as data:.
-func (r *request) setURL(target string) bool {
-	target, _, _ = strings.Cut(target, "#")
-	target, query, _ := strings.Cut(target, "?")
-	r.query = cmp.Or(query, r.query)
-	if scheme, rest, absolute := strings.Cut(target, "://"); absolute && !strings.Contains(scheme, "/") {
-		host, path, _ := strings.Cut(rest, "/")
-		r.host, r.path = host, "/"+path
-		return slices.Contains([]string{"http", "https", "ws", "wss"}, strings.ToLower(scheme))
-	}
-	r.path = target
-	return target != "" && !strings.HasPrefix(target, "data:")
-}
-
 func (r *request) header(name string) string {
 	for _, h := range r.headers {
 		if strings.EqualFold(h.name, name) {
@@ -64,7 +49,6 @@ func (r *request) header(name string) string {
 // Encoder turns requests into records. What it returns is valid until its next call.
 type Encoder struct {
 	masker masker
-	times  logTimes
 
 	key, value []byte
 	omitted    string

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+
+	"github.com/evenkeel/evenkeel/internal/input"
 )
 
 func quoted(text string) string {
@@ -76,7 +78,7 @@ func TestKeysAndUploadsHoldNoSecrets(t *testing.T) {
 		wantMasked(t, line, "S3CRET", ReadConfig{})
 	}
 	upload := `{"request":{"url":"http://h/","postData":{"mimeType":"multipart/form-data","params":[{"name":"f","fileName":"id.txt","value":"S3CRET"}]}}}`
-	if got := readOne(t, har(upload), ReadConfig{Format: FormatHAR}); !strings.HasSuffix(got, `{"form.f":"id.txt"}}`) {
+	if got := readOne(t, har(upload), ReadConfig{Format: input.FormatHAR}); !strings.HasSuffix(got, `{"form.f":"id.txt"}}`) {
 		t.Errorf("an upload gives %s", got)
 	}
 }

@@ -3,7 +3,6 @@ package httprules
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -81,7 +80,7 @@ func TestRequestsAreShippedAsDocumented(t *testing.T) {
 		{
 			input: har(`{"startedDateTime":"then","response":{"status":0},"request":{"method":"POST","url":"http://h/p?a=1","queryString":[{"name":"a","value":"1"}],` +
 				`"headers":[{"name":":path","value":"/p"},{"name":"A","value":"b"}],"postData":{"mimeType":"multipart/form-data","text":"--x","params":[{"name":"f","value":"g"}]}}}`),
-			config: ReadConfig{Format: FormatHAR},
+			config: ReadConfig{Format: input.FormatHAR},
 			want:   `h/p {"v":1,"time":"then","fields":{"method":"POST","query.a":"1","header.a":"b","form.f":"g"}}`,
 		},
 	} {
@@ -148,21 +147,20 @@ func TestARequestOverALimitIsShippedInPart(t *testing.T) {
 
 func TestLinesWithoutARequestAreCounted(t *testing.T) {
 	records, r, err := read("title\n\n{\"url\":\"/a\"}\r\n{\"url\":\"/torn\"\n{\"a\":1}\n\ufeff{\"url\":\"/b\"}", ReadConfig{})
-	if err != nil || len(records) != 2 || r.Skipped.Places() != "stdin line 1, 5" || r.Damaged.Places() != "stdin line 4" {
-		t.Errorf("got %q, %v, with %s skipped and %s damaged", records, err, r.Skipped.Places(), r.Damaged.Places())
+	if err != nil || len(records) != 2 || r.Skipped().Places() != "stdin line 1, 5" || r.Damaged().Places() != "stdin line 4" {
+		t.Errorf("got %q, %v, with %s skipped and %s damaged", records, err, r.Skipped().Places(), r.Damaged().Places())
 	}
 }
 
 func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
 	entry := `{"request":{"url":"http://h/"}}`
-	asHAR := ReadConfig{Format: FormatHAR}
+	asHAR := ReadConfig{Format: input.FormatHAR}
 	for _, c := range []struct {
 		input  string
 		config ReadConfig
 		want   string
 	}{
 		{har(entry), ReadConfig{}, "--format har"},
-		{`{"url":"/a"}`, ReadConfig{Format: input.FormatAccessLog}, "no request in the first 1 lines"},
 		{`{"url":"/a"}`, ReadConfig{Fields: map[string]string{"host": "site"}}, `no field "site"`},
 		{"", ReadConfig{Fields: map[string]string{"site": "host"}}, `no part "site"`},
 		{`{"entries":[]}`, asHAR, "not a HAR file"},
@@ -175,25 +173,6 @@ func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
 		if _, _, err := read(c.input, c.config); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.100s: got %v, want %q", c.input, err, c.want)
 		}
-	}
-}
-
-type endless struct{}
-
-func (endless) Read(p []byte) (int, error) {
-	for i := range p {
-		p[i] = 'a'
-	}
-	return len(p), nil
-}
-
-func TestAnEndlessHAREntryIsRefused(t *testing.T) {
-	if testing.Short() {
-		t.Skip("reads 64 MiB")
-	}
-	h := openHAR("big.har", io.MultiReader(strings.NewReader(`{"log":{"entries":["`), endless{}))
-	if h.next(NewEncoder(Masking{})) != foundEnd || h.err == nil || !strings.Contains(h.err.Error(), "limit of 64 MiB") {
-		t.Errorf("got %v", h.err)
 	}
 }
 
@@ -215,7 +194,7 @@ func FuzzShipAndExtract(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, isHAR bool) {
 		config := ReadConfig{Stdin: strings.NewReader(text)}
 		if isHAR {
-			config.Format = FormatHAR
+			config.Format = input.FormatHAR
 		}
 		r, err := Open(nil, config)
 		if err != nil {

@@ -2,8 +2,6 @@ package httprules
 
 import (
 	"net/url"
-	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
@@ -23,17 +21,6 @@ func validText(s string) string {
 func unescapeQuery(s string) string {
 	if unescaped, err := url.QueryUnescape(s); err == nil {
 		return unescaped
-	}
-	return s
-}
-
-// unescapeLog undoes the \" and \xNN with which web servers write their logs.
-func unescapeLog(logged []byte) string {
-	s := string(logged)
-	if strings.Contains(s, `\`) {
-		if unescaped, err := strconv.Unquote(`"` + s + `"`); err == nil && utf8.ValidString(s) {
-			return unescaped
-		}
 	}
 	return s
 }

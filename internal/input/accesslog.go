@@ -1,98 +1,252 @@
 package input
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 )
 
-// accessLogParser keys each request by host and path, or by the fields that --key names.
-type accessLogParser struct {
-	lines   *Lines
-	skip    func(line int64)
-	request Request
-	fields  []*[]byte // into request
-	joiner  keyJoiner
+// keyer makes the records of requests. It keys each by host and path, or by the fields that --key names.
+type keyer struct {
+	*RequestParser
+	joiner keyJoiner
+	notes  *notes
+
+	onlyRequests bool // Other lines are no records.
+	isRequest    bool
+	notedPlan    *plan
+	notedTraits  traits
 }
 
-var requestFieldNames = []string{"host", "client", "user", "time", "method", "path", "query", "protocol", "status", "size", "referrer", "agent"}
-
-// fields are in the order of requestFieldNames.
-func (r *Request) fields() []*[]byte {
-	return []*[]byte{&r.Host, &r.Client, &r.User, &r.Time, &r.Method, &r.Path, &r.Query, &r.Protocol, &r.Status, &r.Size, &r.Referrer, &r.Agent}
+func newKeyer(config Config, notes *notes) keyer {
+	p, _ := NewRequestParser(config) // The config has been validated.
+	p.asLogged = len(config.KeyFields) > 0
+	p.keyOnly = config.Want != WantRequests && !config.Describe && !p.asLogged
+	return keyer{RequestParser: p, joiner: newKeyJoiner(config), notes: notes, onlyRequests: config.Want == WantRequests}
 }
 
-func newAccessLogParser(lines *Lines, joiner keyJoiner, skip func(line int64)) (*accessLogParser, error) {
-	p, names := &accessLogParser{lines: lines, skip: skip, joiner: joiner}, joiner.names
-	for _, name := range names {
-		i := slices.Index(requestFieldNames, name)
-		if i < 0 {
-			return nil, fmt.Errorf("an access log has no field %q; its fields are %s", name, listNames(requestFieldNames))
-		}
-		p.fields = append(p.fields, p.request.fields()[i])
-	}
-	var logged []string
-	var comments int
-	var keyed bool
-	shown := sample(lines, func(line []byte) bool {
-		if line[0] == '#' {
-			comments++
-		} else if keyed = p.key(line) != nil; !keyed {
-			logged = appendLoggedNames(logged, line)
-		}
-		return keyed
-	})
+// deliver makes a record of what was just parsed, or tallies it and returns false.
+func (k *keyer) deliver(into *record, found finding, value []byte, line int64) bool {
+	into.key, into.value, into.line = nil, value, line
+	k.isRequest = found == foundRequest
 	switch {
-	case keyed || shown == comments:
-		return p, nil
-	case len(logged) == 0:
-		return nil, fmt.Errorf("none of the first %d lines is in the common or combined access log format: "+
-			"say where the key is with -K or --key, or use --format lines for no keys", shown)
+	case k.isRequest:
+		if into.key = k.key(); k.plan != k.notedPlan || k.traits&^k.notedTraits != 0 {
+			k.notedPlan, k.notedTraits = k.plan, k.traits
+			k.notes.layouts.add(k.plan.layout.name, k.traits)
+		}
+		return true
+	case found == foundDirective:
+	case !k.onlyRequests && (value[0] != '#' || k.source == fromCells):
+		return true
+	case found == foundDamage:
+		k.notes.damaged.Add(k.notes.file, line)
+	default:
+		k.notes.skip(line)
 	}
-	return nil, fmt.Errorf("none of the first %d lines has %s; they have %s", shown, listNames(names), listNames(logged))
+	return false
 }
 
-func appendLoggedNames(names []string, line []byte) []string {
-	request, _ := ParseRequest(line)
-	for i, field := range request.fields() {
-		if *field != nil && !slices.Contains(names, requestFieldNames[i]) {
-			names = append(names, requestFieldNames[i])
+func (k *keyer) key() []byte {
+	r := &k.request
+	switch {
+	case len(k.joiner.names) > 0:
+		if r.Query == nil {
+			r.Query = []byte{} // A request without a query still has a key.
+		}
+		for i, name := range k.joiner.names {
+			k.joiner.parts[i] = r.Field(name)
+		}
+		return k.joiner.join()
+	case r.Host == nil:
+		return r.Path
+	}
+	k.joiner.key = r.AppendKey(k.joiner.key[:0])
+	return k.joiner.key
+}
+
+// logParser reads a log of requests in any layout, a line each.
+type logParser struct {
+	keyer
+	lines  *Lines
+	joined []byte // a line that a container runtime had split
+
+	// declares means that the log starts with a #Fields line, and may have more.
+	declares bool
+}
+
+func newLogParser(lines *Lines, config Config, notes *notes) (*logParser, error) {
+	p := &logParser{keyer: newKeyer(config, notes), lines: lines}
+	trial := newKeyer(config, nil)
+	trial.keyOnly = false
+	unseen := trial.chosen.names()
+	var present []string
+	var comments, requests int
+	var keyed bool
+	var first string
+	shown := sample(lines, func(line []byte) bool {
+		switch found := trial.parse(line); {
+		case found == foundRequest:
+			requests++
+			unseen = slices.DeleteFunc(unseen, func(name string) bool { return trial.plan.slot(name) >= 0 })
+			if keyed = keyed || trial.key() != nil; !keyed {
+				present = trial.appendPartNames(present)
+			}
+		case found == foundDirective || line[0] == '#':
+			comments++
+		case pieceOf(line).partial:
+			keyed = true // It is judged once it is whole.
+		case first == "":
+			first = string(line[:min(len(line), 100)])
+		}
+		return keyed && len(unseen) == 0
+	})
+	p.declares = trial.declared[0] != nil
+	switch {
+	case shown == comments || keyed && len(unseen) == 0:
+		return p, nil
+	case len(unseen) > 0 && (requests > 0 || strings.HasPrefix(first, "{")):
+		if strings.HasPrefix(first, "{") || trial.source == fromJSON {
+			if err := checkFields(lines, unseen); err != nil {
+				return nil, err
+			}
+		}
+		if requests > 0 {
+			return nil, fmt.Errorf("no field %q in the first %d lines, which were read as %s", unseen[0], shown, trial.plan.layout.name)
+		}
+	case requests > 0:
+		return nil, fmt.Errorf("none of the first %d lines has %s; they have %s", shown, listNames(config.KeyFields), listNames(present))
+	}
+	return nil, noRequests(config, shown, first)
+}
+
+func (k *keyer) appendPartNames(names []string) []string {
+	for _, name := range requestFieldNames {
+		if k.request.Field(name) != nil && !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
 	return names
 }
 
-func (p *accessLogParser) next(into *record) bool {
+// noRequests suits its advice to the first line that could not be read.
+func noRequests(config Config, lines int, first string) error {
+	var advice string
+	switch text := strings.TrimSpace(first); {
+	case config.LogFormat != "":
+		advice = "No line fits --log-format."
+	case startsDocument([]byte(text)) || strings.HasPrefix(text, "[{"):
+		advice = "This is one JSON document. Read a HAR file with --format har, or turn an array into lines with jq -c '.[]'."
+	case strings.HasPrefix(text, "{"):
+		advice = "A JSON object must be whole, and have a URL or a path. Name that field with --field url=NAME."
+	default:
+		advice = "It is in no access log format that is known. Paste its nginx log_format or Apache LogFormat into --log-format.\n" +
+			"For a table use --format csv, and for one key a line --format keys."
+	}
+	switch config.Want {
+	case WantRecords:
+		advice += "\nFor other data, say where the key is with -K or --key, or use --format lines for no keys."
+	case WantKeys:
+		advice += "\nFor other data, say where the key is with -K or --key."
+	case WantRequests:
+	}
+	return fmt.Errorf("no request in the first %d lines, which start with %.40q\n%s", lines, cmp.Or(first, "#"), advice)
+}
+
+func (p *logParser) next(into *record) bool {
 	for p.lines.Scan() {
-		line := p.lines.Bytes()
-		switch {
-		case isBlank(line):
-		case line[0] == '#':
-			p.skip(p.lines.Number())
-		default:
-			into.key, into.value, into.line = p.key(line), line, p.lines.Number()
+		line, number := p.lines.Bytes(), p.lines.Number()
+		if isBlank(line) {
+			continue
+		}
+		text := line
+		if !startsPlainly(line) && (line[0] != '{' || len(line) > dockerPiece) {
+			if first := pieceOf(line); first.partial {
+				if !p.join(first) {
+					return false
+				}
+				text, line = p.joined, p.lines.Bytes()
+			}
+		}
+		if p.deliver(into, p.parse(text), line, number) {
 			return true
 		}
 	}
 	return false
 }
 
-func (p *accessLogParser) key(line []byte) []byte {
-	tail, ok := p.request.parseHead(line)
-	switch {
-	case !ok:
-		return nil
-	case len(p.fields) > 0:
-		p.request.parseTail(tail)
-		if p.request.Query == nil {
-			p.request.Query = []byte{} // a request without a query still has a key
+// join extends the current line over the pieces that follow. It returns false if the rest is yet to come.
+func (p *logParser) join(next piece) bool {
+	start, stream := p.lines.lineStart(), next.stream
+	p.joined = p.joined[:0]
+	for {
+		if next.stream == stream { // A line on the other stream may come between two pieces.
+			if p.scratch = p.scratch[:0]; next.escaped {
+				next.text = p.scratch.unescape(next.text)
+			}
+			if p.joined = append(p.joined, next.text...); !next.partial {
+				return true
+			}
 		}
-		for i, field := range p.fields {
-			p.joiner.parts[i] = *field
+		from := p.lines.here().Offset - start.Offset
+		if !p.lines.extend() {
+			if p.lines.unfinished() {
+				p.lines.back(start)
+				return false
+			}
+			return true
 		}
-		return p.joiner.join()
-	case p.request.Host == nil:
-		return p.request.Path
+		if next = pieceOf(p.lines.Bytes()[from:]); next.stream == 0 {
+			p.lines.back(Position{start.Offset + from, p.lines.Number() - 1})
+			p.lines.trimTo(from)
+			return true
+		}
 	}
-	p.joiner.key = p.request.AppendKey(p.joiner.key[:0])
-	return p.joiner.key
+}
+
+// keysParser reads one key a line. For a reader of requests, that is a URL or a path.
+type keysParser struct {
+	keyer
+	lines *Lines
+}
+
+var keysLayout = &layout{name: "one key a line"}
+
+func newKeysParser(lines *Lines, config Config, notes *notes) *keysParser {
+	p := &keysParser{newKeyer(config, notes), lines}
+	p.plan, p.values, p.source = newPlan(keysLayout, nil, indexIn([]string{"url"})), p.textual, fromCells
+	return p
+}
+
+func (p *keysParser) next(into *record) bool {
+	for p.lines.Scan() {
+		line := p.lines.Bytes()
+		switch {
+		case isBlank(line):
+		case p.onlyRequests:
+			if p.values[0] = line; p.deliver(into, p.readValues(), line, p.lines.Number()) {
+				return true
+			}
+		default:
+			if p.notedPlan == nil {
+				p.notedPlan = p.plan
+				p.notes.layouts.add(keysLayout.name, 0)
+			}
+			into.key, into.value, into.line = line, line, p.lines.Number()
+			return true
+		}
+	}
+	return false
+}
+
+// readValues makes a request of values that the caller has filled in.
+func (p *RequestParser) readValues() finding {
+	if p.scratch = p.scratch[:0]; !p.locate() {
+		return foundOther
+	}
+	if !p.keyOnly {
+		p.describe()
+	}
+	return foundRequest
 }

@@ -15,8 +15,8 @@ const (
 // sample shows the coming lines that are not blank to enough, until it returns
 // true or the bounds are reached, and leaves them unread. It returns their number.
 func sample(lines *Lines, enough func(line []byte) bool) (shown int) {
-	lines.lookAhead(func(from mark) mark {
-		for shown < sampleLines && lines.here().offset-from.offset < sampleBytes && lines.Scan() {
+	lines.lookAhead(func(from Position) Position {
+		for shown < sampleLines && lines.here().Offset-from.Offset < sampleBytes && lines.Scan() {
 			if line := lines.Bytes(); !isBlank(line) {
 				if shown++; enough(line) {
 					break

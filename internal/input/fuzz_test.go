@@ -44,17 +44,49 @@ func FuzzTable(f *testing.F) {
 	})
 }
 
+// Whatever a line holds, its key is the same whether or not the rest is read, and whatever came before.
 func FuzzAccessLog(f *testing.F) {
-	f.Add(logLine)
-	f.Add(`h 1.2 - "" [t] "GET http://a@b/\"?c" 200 1 "\\" "`)
-	f.Fuzz(func(t *testing.T, text string) {
-		request, _ := ParseRequest([]byte(text))
-		for i, field := range request.fields() {
-			if !strings.Contains(text, string(*field)) && string(*field) != "/" {
-				t.Fatalf("%s %q is not in the line", requestFieldNames[i], *field)
+	for _, s := range samples {
+		f.Add(s.line, uint8(len(s.line)))
+	}
+	f.Add(`h 1.2 - "" [t] "GET http://a@b/\"?c" 200 1 "\\" "`, uint8(0))
+	f.Fuzz(func(t *testing.T, text string, before uint8) {
+		checkNothingIsLost(t, Config{Format: FormatAccessLog}, " \n", strings.ReplaceAll(text, "#", ""))
+		whole, _ := NewRequestParser(Config{})
+		quick, _ := NewRequestParser(Config{})
+		quick.keyOnly = true
+		quick.Parse([]byte(samples[int(before)%len(samples)].line))
+		if r := whole.Parse([]byte(text)); r != nil {
+			describeRequest(r)
+			if q := quick.Parse([]byte(text)); q == nil || string(q.AppendKey(nil)) != string(r.AppendKey(nil)) {
+				t.Fatalf("%q gives %q, or for its key alone %+v", text, r.AppendKey(nil), q)
 			}
 		}
-		checkNothingIsLost(t, Config{Format: FormatAccessLog}, " \n", text)
+	})
+}
+
+// The finder of members and its unescaping are our own, so encoding/json is their model.
+func FuzzJSONLog(f *testing.F) {
+	f.Add(`{"a":[{"url":"]"}], "url" : "/\u00e9\ud83d\ude00\/\\","request":{"method":"GET"}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		var object map[string]json.RawMessage
+		if text = strings.TrimSpace(text); json.Unmarshal([]byte(text), &object) != nil || object == nil || !utf8.ValidString(text) {
+			return
+		}
+		finder := newJSONFinder(nil, false)
+		for range 2 { // The second time, it expects the members.
+			if finder.read([]byte(text), nil) == nil {
+				t.Fatalf("%q is refused", text)
+			}
+			slot, want := finder.slots["url"], object["url"]
+			if finder.seen.has(slot) != (want != nil) {
+				t.Fatalf("%q has the url %q, but found is %v", text, want, finder.seen.has(slot))
+			}
+			var decoded string
+			if got := finder.values[slot]; string(got) == string(want) && len(want) > 0 && want[0] == '"' && json.Unmarshal(want, &decoded) == nil {
+				expect(t, text, []string{string(new(scratch).unescape(got[1 : len(got)-1]))}, decoded)
+			}
+		}
 	})
 }
 

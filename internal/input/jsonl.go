@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
-	"unsafe"
 
 	"github.com/tidwall/gjson"
 )
@@ -32,7 +32,7 @@ func NewField(name string) Field {
 // null. The text may share memory with object and must not be changed.
 func (f Field) Find(object []byte) (text []byte, found bool) {
 	// gjson.GetBytes would allocate a copy of every result.
-	json := unsafe.String(unsafe.SliceData(object), len(object))
+	json := view(object)
 	value := gjson.Get(json, f.literal)
 	if !value.Exists() && f.nested != "" {
 		value = gjson.Get(json, f.nested)
@@ -41,13 +41,10 @@ func (f Field) Find(object []byte) (text []byte, found bool) {
 	if value.Type == gjson.String {
 		result = value.Str
 	}
-	switch {
-	case value.Type == gjson.Null:
+	if value.Type == gjson.Null {
 		return nil, value.Exists()
-	case result == "":
-		return []byte{}, true
 	}
-	return unsafe.Slice(unsafe.StringData(result), len(result)), true
+	return unview(result), true
 }
 
 // jsonParser reads an object a line. It parses each only as far as the key.
@@ -64,14 +61,21 @@ func newJSONParser(lines *Lines, joiner keyJoiner) (*jsonParser, error) {
 	}
 	var document bool
 	sample(lines, func(line []byte) bool {
-		line = bytes.TrimSpace(line)
-		document = string(line) == "{" || string(line) == "[" || len(names) > 0 && bytes.HasPrefix(line, []byte("[{"))
+		document = startsDocument(line) || len(names) > 0 && hasPrefix(bytes.TrimSpace(line), "[{")
 		return true
 	})
 	if document {
-		return nil, errors.New("this is one JSON document, not JSON Lines: put each object on a line of its own, as jq -c '.[]' does")
+		return nil, errors.New("this is one JSON document, not JSON Lines: put each object on a line of its own, as jq -c '.[]' does, or read a HAR file with --format har")
 	}
-	return p, CheckFields(lines, names)
+	return p, checkFields(lines, names)
+}
+
+var harStart = regexp.MustCompile(`^\{\s*"log"\s*:\s*\{\s*"(version|creator|pages|entries)"`)
+
+// startsDocument reports the first line of a HAR file, or of any JSON that is spread over lines.
+func startsDocument(line []byte) bool {
+	line = bytes.TrimSpace(line)
+	return string(line) == "{" || string(line) == "[" || harStart.Match(line)
 }
 
 func (p *jsonParser) next(into *record) bool {
@@ -98,9 +102,9 @@ func isObject(line []byte) bool {
 	return len(line) > 1 && line[0] == '{' && line[len(line)-1] == '}'
 }
 
-// CheckFields looks ahead in JSON Lines until it has seen each of the named
+// checkFields looks ahead in JSON Lines until it has seen each of the named
 // fields. If one is missing, the error lists those that are there.
-func CheckFields(lines *Lines, names []string) error {
+func checkFields(lines *Lines, names []string) error {
 	if len(names) == 0 {
 		return nil
 	}

@@ -10,6 +10,9 @@ import (
 // MaxLineBytes is the longest line, or CSV row with quoted line breaks, that is read.
 const MaxLineBytes = 64 << 20
 
+// ErrLineTooLong is the error of a line over [MaxLineBytes].
+var ErrLineTooLong = fmt.Errorf("the limit of %d MiB", MaxLineBytes>>20)
+
 // readBytes is small enough for a read to be parsed while it is still in the CPU's cache.
 const readBytes = 128 << 10
 
@@ -23,6 +26,9 @@ type Lines struct {
 	pinned int // buf[pinned:] is kept for going back; -1 when nothing is
 	base   int64
 	err    error // io.EOF at a clean end
+
+	// growing means that the end of the stream is only its end for now, and may cut a line.
+	growing bool
 }
 
 // cursor is the current line, buf[start:stop], and where the next one starts.
@@ -30,9 +36,6 @@ type cursor struct {
 	start, stop, next int
 	number            int64
 }
-
-// mark is a place between lines, as an offset in the stream.
-type mark struct{ offset, number int64 }
 
 // NewLines reads the lines of a stream.
 func NewLines(stream *Stream) *Lines {
@@ -79,6 +82,7 @@ func (l *Lines) endLine(stop, newline int) {
 }
 
 func (l *Lines) readLine() bool {
+	l.readOn()
 	for l.err == nil {
 		fresh := l.fill()
 		i := bytes.IndexByte(l.buf[fresh:l.end], '\n')
@@ -91,26 +95,26 @@ func (l *Lines) readLine() bool {
 			if l.at.start < l.at.next {
 				problem = "opens a quote that is not closed within"
 			}
-			return l.fail(fmt.Sprintf("%s the limit of %d MiB", problem, MaxLineBytes>>20))
+			return l.fail(fmt.Errorf("%s %w", problem, ErrLineTooLong))
 		}
 		if i >= 0 {
 			l.endLine(fresh+i, 1)
 			return true
 		}
 	}
-	if l.Err() != nil || l.at.next == l.end {
+	if l.unfinished() || l.at.next == l.end {
 		return false
 	}
 	if l.at.number == 0 && bytes.IndexByte(l.buf[l.at.next:l.end-1], '\r') >= 0 {
-		return l.fail("holds the whole file, whose lines end in CR alone: save it with LF or CRLF line endings")
+		return l.fail(errors.New("holds the whole file, whose lines end in CR alone: save it with LF or CRLF line endings"))
 	}
 	l.endLine(l.end, 0)
 	return true
 }
 
-func (l *Lines) fail(problem string) bool {
+func (l *Lines) fail(problem error) bool {
 	line := l.at.number + 1 - int64(bytes.Count(l.buf[l.at.start:l.at.next], []byte{'\n'}))
-	l.err = fmt.Errorf("%s: line %d %s", l.stream.name, line, problem)
+	l.err = fmt.Errorf("%s: line %d %w", l.stream.name, line, problem)
 	l.end = l.at.next
 	return false
 }
@@ -136,15 +140,38 @@ func (l *Lines) fill() int {
 }
 
 // here marks the place after the current line.
-func (l *Lines) here() mark { return mark{l.base + int64(l.at.next), l.at.number} }
+func (l *Lines) here() Position { return Position{l.base + int64(l.at.next), l.at.number} }
 
-// back returns to a mark in the pinned bytes or the current line.
-func (l *Lines) back(to mark) {
-	l.at.next, l.at.number = int(to.offset-l.base), to.number
+// lineStart is the place before the current line, which must not have been extended.
+func (l *Lines) lineStart() Position { return Position{l.base + int64(l.at.start), l.at.number - 1} }
+
+// trimTo cuts an extended line back to the line break before an index.
+func (l *Lines) trimTo(index int64) {
+	l.at.stop = l.at.start + len(bytes.TrimRight(l.buf[l.at.start:l.at.start+int(index)], "\r\n"))
+}
+
+// unfinished reports whether the text so far may end in the middle of a record.
+func (l *Lines) unfinished() bool { return l.growing || l.Err() != nil }
+
+// readOn forgets that a growing stream had come to its end.
+func (l *Lines) readOn() {
+	if l.growing && l.Err() == nil {
+		l.err = nil
+	}
+}
+
+// restartAt drops what was read, for a stream that has been moved to another place.
+func (l *Lines) restartAt(to Position) {
+	l.at, l.end, l.base, l.err = cursor{number: to.Line}, 0, to.Offset, nil
+}
+
+// back returns to a place in the pinned bytes or the current line.
+func (l *Lines) back(to Position) {
+	l.at.next, l.at.number = int(to.Offset-l.base), to.Line
 }
 
 // lookAhead runs look, which may scan, and then returns to the mark that it gives.
-func (l *Lines) lookAhead(look func(from mark) mark) {
+func (l *Lines) lookAhead(look func(from Position) Position) {
 	l.pinned = l.at.next
 	l.back(look(l.here()))
 	l.pinned = -1

@@ -162,7 +162,7 @@ func TestEveryFileIsCheckedBeforeTheFirstRecord(t *testing.T) {
 		"b.jsonl":    {`{"id":1,"in":{"name":2}}`, `fields are "id", "in.name"`},
 		"text.jsonl": {"hello\n", "is --format right"},
 		"array.json": {"[\n{\"k\":1}\n]\n", "one JSON document"},
-		"b.log":      {logLine, `no field "k"; its fields are "host"`},
+		"b.log":      {logLine, `has "k"; they have "client"`},
 		"mac.csv":    {"k,v\ra,1\r", "CR alone"},
 		"b.csv.gz":   {zipped("k,v\n")[:12], "cut short"},
 		"utf32.csv":  {"\xff\xfe\x00\x00k\x00\x00\x00", "UTF-32"},

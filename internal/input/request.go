@@ -1,106 +1,158 @@
 package input
 
-import "bytes"
+import (
+	"bytes"
+	"math"
+	"strconv"
+	"time"
+)
 
-// Request is a line of an access log in the common or combined format, with or
-// without a virtual host in front:
-//
-//	[host] client ident user [time] "method target protocol" status size ["referrer" "agent"]
-//
-// Its fields are parts of the line, as logged: escapes are not undone, and "-" stays "-".
-// One that the line lacks is nil.
+// Request is an HTTP request, whatever it was logged in. Its fields share memory with
+// the line or with the parser, and one that is not logged, or logged as "-", is nil.
 type Request struct {
-	Host     []byte // from an absolute URL, or else the virtual host; with its port, if logged
-	Client   []byte
+	Host  []byte // with its port, if logged
+	Path  []byte // as logged
+	Query []byte // without the "?"; nil if the log has split it into Parameters
+
+	Client   []byte // without a port; the first of a list of forwarded addresses
 	User     []byte
-	Time     []byte // in [TimeLayout], unless the server was told otherwise
+	Time     []byte
 	Method   []byte
-	Path     []byte
-	Query    []byte // without the "?"
 	Protocol []byte
-	Status   []byte // three digits
-	Size     []byte
-	Referrer []byte
-	Agent    []byte
+	Status   []byte
+	Size     []byte // of the response
+	Duration []byte // in the layout's unit: see Took
+
+	// The log's own escapes, such as \" and \x22, are undone in these and in Query.
+	Referrer, Agent, BodyType, Body []byte
+
+	// Each of these holds at most one more than MaxPairs, which shows that there were too many.
+	Headers, Parameters, Form []Pair
+
+	parser *RequestParser
 }
 
-// TimeLayout is the time.Parse layout of [Request.Time].
+// TimeLayout is the time.Parse layout of the time in a common log.
 const TimeLayout = "02/Jan/2006:15:04:05 -0700"
-
-var rootPath = []byte("/")
-
-// ParseRequest reads a line of an access log. It does not allocate.
-func ParseRequest(line []byte) (request Request, ok bool) {
-	tail, ok := request.parseHead(line)
-	if !ok {
-		return Request{}, false
-	}
-	request.parseTail(tail)
-	return request, true
-}
 
 // AppendKey appends the request's key: its host, where logged, and its path.
 func (r *Request) AppendKey(key []byte) []byte {
 	return append(append(key, r.Host...), r.Path...)
 }
 
-// parseHead reads as far as the status, which is all that the usual key needs, and returns the rest.
-func (r *Request) parseHead(line []byte) (tail []byte, ok bool) {
-	quote := bytes.IndexByte(line, '"')
-	if quote > 0 && quote+1 < len(line) && line[quote+1] == '"' { // Apache logs an empty user as ""
-		quote += 2 + bytes.IndexByte(line[quote+2:], '"')
+// requestFieldNames are the names that Field knows in every layout.
+var requestFieldNames = []string{"host", "client", "user", "time", "method", "path", "query", "protocol", "status", "size", "duration", "referrer", "agent"}
+
+// Field gives a part of the request, or else any logged field by the name that its layout
+// has for it. It is nil if there is none.
+func (r *Request) Field(name string) []byte {
+	if value, isPart := r.part(name); isPart {
+		return value
 	}
-	if quote < 2 || line[quote-1] != ' ' || line[quote-2] != ']' {
-		return nil, false
-	}
-	bracket := quote - len("[02/Jan/2006:15:04:05 -0700] ")
-	if bracket < 0 || line[bracket] != '[' {
-		bracket = bytes.LastIndexByte(line[:quote], '[')
-	}
-	if bracket < 1 || line[bracket-1] != ' ' || !r.parseParties(line[:bracket-1]) {
-		return nil, false
-	}
-	r.Time = line[bracket+1 : quote-2]
-	requestLine, tail, ok := cutQuoted(line[quote:])
-	if !ok || !startsWithStatus(tail) {
-		return nil, false
-	}
-	r.Status = tail[1:4]
-	return tail[4:], r.parseRequestLine(requestLine)
+	return r.parser.logged(name)
 }
 
-// parseParties reads "[host] client ident user". A fourth word is a host only
-// if the second is a client: it may also come from a user name with a space or
-// a list of forwarding proxies.
-func (r *Request) parseParties(text []byte) bool {
-	first, rest, _ := cutByte(text, ' ')
-	if string(rest) == "- -" {
-		r.Host, r.Client, r.User = nil, first, rest[2:]
-		return true
+func (r *Request) part(name string) (value []byte, ok bool) {
+	switch name {
+	case "host":
+		return r.Host, true
+	case "client":
+		return r.Client, true
+	case "user":
+		return r.User, true
+	case "time":
+		return r.Time, true
+	case "method":
+		return r.Method, true
+	case "path":
+		return r.Path, true
+	case "query":
+		return r.Query, true
+	case "protocol":
+		return r.Protocol, true
+	case "status":
+		return r.Status, true
+	case "size":
+		return r.Size, true
+	case "duration":
+		return r.Duration, true
+	case "referrer", "referer":
+		return r.Referrer, true
+	case "agent", "user_agent":
+		return r.Agent, true
 	}
-	second, rest, ok := cutByte(rest, ' ')
-	r.Host, r.Client, r.User = nil, first, rest
-	_, user, four := cutByte(rest, ' ')
-	if four && bytes.ContainsAny(second, ".:") && !bytes.HasSuffix(first, []byte(",")) {
-		r.Client, r.User = second, user
-		if string(first) != "-" {
-			r.Host = first
+	return nil, false
+}
+
+// Took is how long the request took. It is false if that is not logged, or not in a known unit.
+func (r *Request) Took() (time.Duration, bool) {
+	unit := r.parser.plan.unit
+	if unit == 0 || len(r.Duration) == 0 {
+		return 0, false
+	}
+	count, err := strconv.ParseFloat(view(r.Duration), 64)
+	if took := math.Round(count * float64(unit)); err == nil && took >= 0 && took < math.MaxInt64 {
+		return time.Duration(took), true
+	}
+	return 0, false
+}
+
+// AppendTime appends a time such as 05/Mar/2025:10:00:00 +0100 in RFC 3339, and any other as it
+// is. HAProxy logs no zone, so its times get none.
+func (r *Request) AppendTime(dst []byte) []byte {
+	t := r.Time
+	const clockEnd = len("02/Jan/2006:15:04:05")
+	if len(t) < clockEnd || t[2] != '/' || t[6] != '/' || t[11] != ':' {
+		return append(dst, t...)
+	}
+	month := monthOf(t[3:6])
+	clock, zone, _ := cutByte(t[12:], ' ')
+	if month == 0 || zone != nil && len(zone) != len("-0700") {
+		return append(dst, t...)
+	}
+	dst = append(dst, t[7], t[8], t[9], t[10], '-', '0'+month/10, '0'+month%10, '-', t[0], t[1], 'T')
+	switch dst = append(dst, clock...); {
+	case zone == nil:
+		return dst
+	case string(zone[1:]) == "0000":
+		return append(dst, 'Z')
+	}
+	return append(dst, zone[0], zone[1], zone[2], ':', zone[3], zone[4])
+}
+
+// monthOf is 1 for "Jan", and 0 for what is no month.
+func monthOf(name []byte) byte {
+	const months = "JanFebMarAprMayJunJulAugSepOctNovDec"
+	for i := 0; i < len(months); i += 3 {
+		if months[i] == name[0] && months[i+1] == name[1] && months[i+2] == name[2] {
+			return byte(i/3 + 1)
 		}
 	}
-	return ok
+	return 0
 }
 
-func (r *Request) parseRequestLine(text []byte) bool {
-	n := 0
-	for n < len(text) && 'A' <= text[n] && text[n] <= 'Z' {
-		n++
-	}
+// setRequestLine reads "GET /a?b HTTP/1.1". Servers log the spaces that a client left in its
+// URL, so the protocol is looked for from the end.
+func (r *Request) setRequestLine(text []byte) bool {
+	n := methodLength(text)
 	if n == 0 || n+1 >= len(text) || text[n] != ' ' || text[n+1] == ' ' {
 		return false
 	}
-	var target []byte
-	r.Method = text[:n]
-	target, r.Protocol, _ = cutByte(text[n+1:], ' ')
+	target := text[n+1:]
+	r.Method, r.Protocol = text[:n], nil
+	space := len(target) - len(" HTTP/1.1")
+	if space < 1 || string(target[space:space+6]) != " HTTP/" {
+		target = bytes.TrimRight(target, " ")
+		if space = bytes.LastIndexByte(target, ' '); space > 0 && !isProtocol(target[space+1:]) {
+			space = -1
+		}
+	}
+	if space > 0 {
+		target, r.Protocol = target[:space], target[space+1:]
+		for target[len(target)-1] == ' ' {
+			target = target[:len(target)-1]
+		}
+	}
 	r.Path, r.Query, _ = cutByte(target, '?')
 	if target[0] != '/' {
 		r.splitAbsoluteURL()
@@ -108,59 +160,61 @@ func (r *Request) parseRequestLine(text []byte) bool {
 	return true
 }
 
-// splitAbsoluteURL moves the host out of a path such as http://example.org/a, which proxies log.
-func (r *Request) splitAbsoluteURL() {
-	scheme, rest, ok := bytes.Cut(r.Path, []byte("://"))
-	if !ok || bytes.IndexByte(scheme, '/') >= 0 {
-		return
+func methodLength(text []byte) (n int) {
+	for n < len(text) && (text[n]-'A' < 26 || n > 0 && (text[n] == '-' || text[n] == '_')) {
+		n++
 	}
+	return n
+}
+
+func isProtocol(word []byte) bool {
+	n := methodLength(word)
+	return string(word) == "HTTP" || n > 0 && n+1 < len(word) && word[n] == '/' && isDigit(word[n+1])
+}
+
+// setURL takes an absolute URL or a path. It reports false for one such as data:.
+func (r *Request) setURL(target []byte) bool {
+	target, _, _ = cutByte(target, '#')
+	path, query, _ := cutByte(target, '?')
+	if r.Path = path; len(query) > 0 {
+		r.Query = query
+	}
+	if len(path) == 0 || path[0] == '/' {
+		return len(path) > 0
+	}
+	scheme := r.splitAbsoluteURL()
+	if scheme == nil {
+		return !bytes.HasPrefix(path, []byte("data:"))
+	}
+	for _, web := range [...]string{"https", "http", "wss", "ws"} {
+		if bytes.EqualFold(scheme, []byte(web)) {
+			return true
+		}
+	}
+	return false
+}
+
+var rootPath = []byte("/")
+
+// splitAbsoluteURL moves the host out of a path such as http://example.org/a, which proxies log.
+func (r *Request) splitAbsoluteURL() (scheme []byte) {
+	slash := bytes.IndexByte(r.Path, '/')
+	if slash < 1 || !bytes.HasPrefix(r.Path[slash-1:], []byte("://")) {
+		return nil
+	}
+	scheme, rest := r.Path[:slash-1], r.Path[slash+2:]
 	r.Host, r.Path = rest, rootPath
 	if slash := bytes.IndexByte(rest, '/'); slash >= 0 {
 		r.Host, r.Path = rest[:slash], rest[slash:]
 	}
-	r.Host = r.Host[bytes.LastIndexByte(r.Host, '@')+1:] // a password has no place in a key
+	r.Host = withoutPassword(r.Host)
+	return scheme
 }
 
-func (r *Request) parseTail(tail []byte) {
-	r.Size, r.Referrer, r.Agent = nil, nil, nil
-	if len(tail) == 0 {
-		return
+// withoutPassword keeps user:password@ out of a key.
+func withoutPassword(host []byte) []byte {
+	if bytes.IndexByte(host, '@') < 0 {
+		return host
 	}
-	r.Size, tail, _ = cutByte(tail[1:], ' ')
-	r.Referrer, tail, _ = cutQuoted(tail)
-	r.Agent, _, _ = cutQuoted(bytes.TrimPrefix(tail, []byte(" ")))
-}
-
-func startsWithStatus(text []byte) bool {
-	return len(text) >= 4 && text[0] == ' ' && text[1]-'0' <= 9 && text[2]-'0' <= 9 && text[3]-'0' <= 9 &&
-		(len(text) == 4 || text[4] == ' ')
-}
-
-// cutQuoted cuts a quoted string off the front. Apache writes a quote inside it as \".
-func cutQuoted(text []byte) (inside, rest []byte, ok bool) {
-	if len(text) == 0 || text[0] != '"' {
-		return nil, nil, false
-	}
-	for from := 1; ; {
-		i := bytes.IndexByte(text[from:], '"')
-		if i < 0 {
-			return nil, nil, false
-		}
-		quote := from + i
-		slashes := 0
-		for text[quote-1-slashes] == '\\' {
-			slashes++
-		}
-		if slashes%2 == 0 {
-			return text[1:quote], text[quote+1:], true
-		}
-		from = quote + 1
-	}
-}
-
-func cutByte(text []byte, separator byte) (before, after []byte, found bool) {
-	if i := bytes.IndexByte(text, separator); i >= 0 {
-		return text[:i:i], text[i+1:], true
-	}
-	return text, nil, false
+	return host[bytes.LastIndexByte(host, '@')+1:]
 }

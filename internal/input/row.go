@@ -10,7 +10,7 @@ type rowReader struct {
 	trimSpaces bool // the file has a space after each separator
 
 	cells []span
-	torn  bool // reading failed inside a quoted cell
+	torn  bool // the text ended inside a quoted cell
 
 	// singleUntil is the line that showed a quote to be stray. Rows before it
 	// do not span lines, which keeps the time linear however many such quotes there are.
@@ -28,22 +28,24 @@ type span struct {
 // closed leaves the row one line long: in TSV it is then plain text, while in
 // CSV the cells from there on cannot be told apart and are left out.
 //
-// It returns false if a read error or the limit on length cuts the row short.
+// It returns false if a read error, the limit on length or the end of a growing file cuts the row short.
 func (r *rowReader) split(want int) bool {
 	r.cells = r.cells[:0]
 	if bytes.IndexByte(r.lines.Bytes(), '"') < 0 {
 		r.splitPlain(want)
 		return true
 	}
-	first := mark{r.lines.base + int64(r.lines.at.start), r.lines.Number() - 1}
+	first := r.lines.lineStart()
 	if r.splitQuoted(want) {
 		return true
 	}
 	if r.torn {
-		r.cells = r.cells[:0]
+		if r.cells, r.torn = r.cells[:0], false; r.lines.Err() == nil {
+			r.lines.back(first)
+		}
 		return false
 	}
-	if r.lines.Number() > first.number+1 {
+	if r.lines.Number() > first.Line+1 {
 		r.singleUntil = r.lines.Number()
 	}
 	r.lines.back(first)
@@ -118,7 +120,7 @@ func (r *rowReader) closingQuote(from int) (at int, found bool) {
 				return 0, false
 			}
 			if !r.lines.extend() {
-				r.torn = r.lines.Err() != nil
+				r.torn = r.lines.unfinished()
 				return 0, false
 			}
 			from = len(row)

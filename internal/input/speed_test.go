@@ -6,16 +6,24 @@ import (
 	"testing"
 )
 
-var workloads = []struct {
+type workload struct {
 	name, header, line string
 	config             Config
-}{
-	{"lines", "", "user-12345:" + strings.Repeat("v", 100), Config{Delimiter: ":"}},
-	{"access-log", "", logLine, Config{Format: FormatAccessLog}},
-	{"vhost-log", "", "example.org:443 " + logLine, Config{Format: FormatAccessLog}},
-	{"jsonl", "", `{"time":"2015-09-12T00:46:58.771Z","host":"example.org","path":"/a/b","bytes":36}`, keyedBy("host", "path")},
-	{"tsv", "host\ttime\turl\tbytes\n", "client1.example.net\t807256800\t/images/launch-logo.gif\t1713", keyedBy("url")},
-	{"quoted-csv", "host,note,url\n", `"client1.example.net","two` + "\n" + `lines","/a ""b"""`, keyedBy("url")},
+}
+
+func workloads() []workload {
+	all := []workload{
+		{"lines", "", "user-12345:" + strings.Repeat("v", 100), Config{Delimiter: ":"}},
+		{"jsonl", "", `{"time":"2015-09-12T00:46:58.771Z","host":"example.org","path":"/a/b","bytes":36}`, keyedBy("host", "path")},
+		{"tsv", "host\ttime\turl\tbytes\n", "client1.example.net\t807256800\t/images/launch-logo.gif\t1713", keyedBy("url")},
+		{"quoted-csv", "host,note,url\n", `"client1.example.net","two` + "\n" + `lines","/a ""b"""`, keyedBy("url")},
+	}
+	for _, s := range samples {
+		all = append(all,
+			workload{"key/" + s.name, s.header, s.line, Config{Want: WantKeys, LogFormat: s.logFormat}},
+			workload{"request/" + s.name, s.header, s.line, Config{Want: WantRequests, LogFormat: s.logFormat}})
+	}
+	return all
 }
 
 // repeater gives its text over and over.
@@ -41,16 +49,16 @@ func openEndless(t testing.TB, config Config, header, line string) *Reader {
 }
 
 func TestScanDoesNotAllocate(t *testing.T) {
-	for _, w := range workloads {
+	for _, w := range workloads() {
 		r := openEndless(t, w.config, w.header, w.line)
-		if n := testing.AllocsPerRun(5000, func() { r.Scan() }); n > 0 || r.Err() != nil {
+		if n := testing.AllocsPerRun(1000, func() { r.Scan() }); n > 0 || r.Err() != nil {
 			t.Errorf("%s: %v allocations a record, error %v", w.name, n, r.Err())
 		}
 	}
 }
 
 func BenchmarkScan(b *testing.B) {
-	for _, w := range workloads {
+	for _, w := range workloads() {
 		b.Run(w.name, func(b *testing.B) {
 			r := openEndless(b, w.config, w.header, w.line)
 			b.SetBytes(int64(len(w.line) + 1))

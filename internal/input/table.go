@@ -22,6 +22,9 @@ type tableParser struct {
 	want    int   // cells up to the last of those
 	scratch [][]byte
 	joiner  keyJoiner
+
+	// requests is nil unless the rows are read as requests. Then columns holds them all.
+	requests *keyer
 }
 
 // heading is a row that may be the header.
@@ -31,37 +34,58 @@ type heading struct {
 	separator  byte
 	trimSpaces bool
 	line       int64
-	after      mark
+	numbered   bool // The table has no header, and the names are the columns' numbers.
+	after      Position
 }
 
-func newTableParser(lines *Lines, separator byte, joiner keyJoiner, skip func(line int64)) (*tableParser, error) {
-	fields := joiner.names
-	p := &tableParser{rows: rowReader{lines: lines}, scratch: make([][]byte, len(fields)), joiner: joiner}
-	var rows []heading
-	var at int
-	var err error
-	lines.lookAhead(func(mark) mark {
-		rows = readHeadings(lines, separator, fields)
-		if at, err = findHeader(rows, fields); at < 0 {
-			return lines.here()
+func newTableParser(lines *Lines, format Format, config Config, notes *notes) (*tableParser, error) {
+	p := &tableParser{rows: rowReader{lines: lines}, joiner: newKeyJoiner(config)}
+	separator, fields := byte(','), config.KeyFields
+	if format == FormatTSV {
+		separator = '\t'
+	}
+	if config.asksForRequests() || config.Want == WantKeys && len(fields) == 0 {
+		p.requests = new(newKeyer(config, notes))
+		if fields = p.requests.chosen.names(); p.requests.target == partNone && !config.NoHeader {
+			fields = append(fields, usualTarget(lines, separator)...)
 		}
-		return rows[at].after
+	}
+	var rows []heading
+	at := -1
+	var err error
+	lines.lookAhead(func(from Position) Position {
+		if config.NoHeader {
+			if rows = numberColumns(lines, separator); rows != nil {
+				at = 0
+			}
+			return from
+		}
+		rows = readHeadings(lines, separator, fields)
+		if at, err = findHeader(rows, fields); at >= 0 {
+			return rows[at].after
+		} else if err != nil {
+			return from
+		}
+		return lines.here()
 	})
 	if at < 0 {
 		return p, err
 	}
 	header := rows[at]
 	for _, title := range rows[:at] {
-		skip(title.line)
+		notes.skip(title.line)
 	}
-	if len(fields) == 0 {
-		skip(header.line) // nothing confirms that it is a header
+	if len(fields) == 0 && !config.NoHeader {
+		notes.skip(header.line) // nothing confirms that it is a header
 	}
 	p.rows.separator, p.rows.trimSpaces = header.separator, header.trimSpaces
-	p.columns, err = header.columns(fields)
+	if p.columns, err = header.columns(fields); err == nil && p.requests != nil {
+		err = p.planRequests(header, format, config)
+	}
 	for _, column := range p.columns {
 		p.want = max(p.want, column+1)
 	}
+	p.scratch = make([][]byte, len(p.columns))
 	return p, err
 }
 
@@ -69,11 +93,15 @@ func newTableParser(lines *Lines, separator byte, joiner keyJoiner, skip func(li
 // key's fields, it takes only what has already arrived.
 func readHeadings(lines *Lines, separator byte, fields []string) (rows []heading) {
 	named, reader := false, &rowReader{lines: lines}
-	for len(rows) < headerRows && lines.here().offset < sampleBytes && (!named || lines.ready()) && lines.Scan() {
+	for len(rows) < headerRows && lines.here().Offset < sampleBytes && (!named || lines.ready()) && lines.Scan() {
 		if named && bytes.Count(lines.Bytes(), []byte{'"'})%2 == 1 {
 			break // the rest of this row may not have arrived
 		}
-		if row := readHeading(reader, separator); row.filled > 0 {
+		row := readHeading(reader, separator)
+		if row.line > lines.Number() { // The row was put back, since its end has not been written yet.
+			break
+		}
+		if row.filled > 0 {
 			rows, named = append(rows, row), named || row.has(fields)
 		}
 	}
@@ -93,6 +121,9 @@ func findHeader(rows []heading, fields []string) (int, error) {
 	at := slices.IndexFunc(rows, func(row heading) bool { return row.has(fields) })
 	if at < 0 {
 		_, err := widest(rows).columns(fields)
+		if rows[0].isData() || allDigits([]byte(fields[0])) {
+			err = fmt.Errorf("%w; if there is no header, give --no-header and name columns by their numbers", err)
+		}
 		return -1, err
 	}
 	if at > 0 && widest(rows[:at]).filled >= rows[at].filled {
@@ -117,6 +148,9 @@ func firstUnlessTitle(rows []heading) (int, error) {
 	if usual := slices.SortedFunc(slices.Values(rows), byFilled)[len(rows)/2].filled; usual >= 2*width {
 		return -1, fmt.Errorf("line %d looks like a title, not the header of %d columns: "+
 			"remove it, name a column with --key, or send every line with --format lines", rows[0].line, usual)
+	}
+	if rows[0].isData() {
+		return -1, fmt.Errorf("line %d looks like data, not a header: give --no-header, or name a column of the header with --key", rows[0].line)
 	}
 	return 0, nil
 }
@@ -194,6 +228,9 @@ func (h heading) columns(fields []string) ([]int, error) {
 	for _, field := range fields {
 		switch found := h.matches(field); len(found) {
 		case 0:
+			if h.numbered {
+				return nil, fmt.Errorf("no column %q: without a header, the columns are 1 to %d", field, len(h.names))
+			}
 			return nil, fmt.Errorf("no column %q; the header on line %d has %s", field, h.line, listNames(h.names))
 		case 1:
 			columns = append(columns, found[0])
@@ -213,6 +250,12 @@ func (p *tableParser) next(into *record) bool {
 		into.line = lines.Number()
 		if !p.rows.split(p.want) {
 			return false
+		}
+		if p.requests != nil {
+			if p.requests.deliver(into, p.readRequest(), lines.Bytes(), into.line) {
+				return true
+			}
+			continue
 		}
 		into.key, into.value = nil, lines.Bytes()
 		if p.want > 0 && len(p.rows.cells) == p.want {

@@ -30,7 +30,7 @@ var fullDemo = demoScript{
 }
 
 func Command() *cobra.Command {
-	var in flags.Input
+	in := flags.Input{Want: input.WantKeys, Describe: true}
 	cmd := &cobra.Command{
 		Use:   "demo [FILE]",
 		Short: "See hot keys and a sick broker, with a stock client beside evenkeel",
@@ -75,9 +75,6 @@ func (s demoScript) traffic(cmd *cobra.Command, in *flags.Input, files []string)
 		return nil, err
 	}
 	defer func() { _ = reader.Close() }()
-	if err := reader.RequireKeys(); err != nil {
-		return nil, term.AsUsage(err)
-	}
 	traffic, err := demo.Read(reader, s.records)
 	for _, note := range flags.InputNotes(reader) {
 		fmt.Fprintln(cmd.ErrOrStderr(), note)

@@ -103,8 +103,10 @@ func (b *pipelineBench) readTraces(dir string) (requests []tracedRequest) {
 		b.must(err)
 		return string(all)
 	}
+	parser, err := input.NewRequestParser(input.Config{})
+	b.must(err)
 	for line := range strings.Lines(content("semicomplete-2015.apache-combined.log.gz") + content("erddap-2024.nginx-combined.log.gz")) {
-		if _, ok := input.ParseRequest([]byte(line)); ok {
+		if parser.Parse([]byte(line)) != nil {
 			requests = append(requests, tracedRequest{after: line[strings.IndexByte(line, ' '):]})
 		}
 	}

@@ -43,7 +43,7 @@ func TestHTTPRequestsAreShippedLearnedAndSpread(t *testing.T) {
 	http(line("/b")+`{"url":"/torn`, "ship").WantStatus(1).WantStderr("Stored 1 record", "1 line not sent, being invalid JSON: stdin line 2")
 	http("", "extract", "--to", "http").WantStatus(2)
 	http("", "extract", "--samples", "0").WantStatus(2)
-	http("", "ship", "--format", "csv").WantStatus(2)
+	http("", "ship", "--format", "xml").WantStatus(2)
 }
 
 func TestHTTPExtractGetsPastARecordThatIsTooLarge(t *testing.T) {

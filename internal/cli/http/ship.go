@@ -19,8 +19,7 @@ import (
 
 type shipCommand struct {
 	producer flags.Producer
-	format   string
-	fields   map[string]string
+	input    flags.Input
 	masking  httprules.Masking
 }
 
@@ -37,7 +36,7 @@ fields that look like passwords or tokens are masked. Lines that are not
 requests are counted and left out. Without a file, standard input is read.
 
 In JSON Lines, the names that common loggers use are known. --field names any
-of: ` + strings.Join(httprules.Parts()[:9], ", ") + ",\n" + strings.Join(httprules.Parts()[9:], ", ") + ".",
+of: ` + strings.Join(input.Parts()[:9], ", ") + ",\n" + strings.Join(input.Parts()[9:], ", ") + ".",
 		Example: `  evenkeel http ship -b localhost:9092 -t http access.log access.log.2.gz
   evenkeel http ship -b localhost:9092 -t http --mask email session.har
   evenkeel http ship -b localhost:9092 -t http --field url=req.target app.jsonl
@@ -46,9 +45,9 @@ of: ` + strings.Join(httprules.Parts()[:9], ", ") + ",\n" + strings.Join(httprul
 	}
 	c.producer.Routing.Spread = route.SpreadReleased
 	c.producer.Register(cmd)
+	c.input.Want = input.WantRequests
+	c.input.Register(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&c.format, "format", "", "`format` of the input: access-log, jsonl or har (default: har by the file's name, else by each line)")
-	flags.StringToStringVar(&c.fields, "field", nil, "JSON field that holds a part of the request, as `part=name`; may be repeated")
 	flags.StringSliceVar(&c.masking.Also, "mask", nil, "also mask the fields and headers with these `names`")
 	flags.StringSliceVar(&c.masking.Keep, "keep", nil, "do not mask the fields and headers with these `names`")
 	flags.BoolVar(&c.masking.Off, "no-mask", false, "mask nothing")
@@ -57,33 +56,24 @@ of: ` + strings.Join(httprules.Parts()[:9], ", ") + ",\n" + strings.Join(httprul
 }
 
 func (c *shipCommand) run(cmd *cobra.Command, files []string) error {
-	config := httprules.ReadConfig{
-		Format: input.Format(c.format), Fields: c.fields, Masking: c.masking,
-		Stdin: cmd.InOrStdin(), Stop: cmd.Context().Done(),
-	}
-	if err := config.Validate(); err != nil {
-		return term.AsUsage(err)
-	}
-	reader, err := httprules.Open(files, config)
+	requests, err := c.input.Open(cmd, files)
 	if err != nil {
 		return err
 	}
+	reader := httprules.NewReader(requests, c.masking)
 	defer func() { _ = reader.Close() }()
 	d, err := delivery.Start(cmd, &c.producer)
 	if err != nil {
 		return err
 	}
-	d.ShowProgress(func() (int64, int64) { return 0, 0 })
-	err = c.ship(cmd, d, reader, len(files) == 0 || slices.ContainsFunc(files, httprules.IsPipe))
+	d.ShowProgress(requests.Progress)
+	err = c.ship(cmd, d, reader, len(files) == 0 || slices.ContainsFunc(files, input.IsPipe))
 
-	var notes []string
-	if skipped := reader.Skipped; skipped.Count > 0 {
-		notes = append(notes, term.Printable(fmt.Sprintf("%s with no request, left out: %s", term.Count(skipped.Count, "line"), skipped.Places())))
-	}
+	notes := flags.InputNotes(requests)
 	if partial := reader.Incomplete; partial.Count > 0 {
 		notes = append(notes, term.Printable(fmt.Sprintf(`%s sent in part, with "omitted" saying why: %s`, term.Count(partial.Count, "request"), partial.Places())))
 	}
-	if damaged := reader.Damaged; damaged.Count > 0 {
+	if damaged := reader.Damaged(); damaged.Count > 0 {
 		err = errors.Join(err, fmt.Errorf("%s not sent, being invalid JSON: %s", term.Count(damaged.Count, "line"), damaged.Places()))
 	}
 	return d.Finish(err, notes...)

@@ -57,7 +57,7 @@ The exit status is 0 only if Kafka has acknowledged every record.`,
 	cmd.Flags().StringArrayVarP(&c.headers, "header", "H", nil, "add a header, as `name=value`, or a name alone for a null value; may be repeated")
 	cmd.Flags().BoolVarP(&c.json, "json", "J", false, "read whole records, as consume --json prints them")
 	cmd.Flags().BoolVar(&c.newTime, "new-time", false, "with --json, give records the time of sending, not their own")
-	for _, flag := range []string{"key-delimiter", "key", "strip-query", "format", "null-empty"} {
+	for _, flag := range []string{"key-delimiter", "key", "strip-query", "format", "log-format", "field", "no-header", "null-empty"} {
 		cmd.MarkFlagsMutuallyExclusive("json", flag)
 	}
 	for _, flag := range []string{"spread", "follow-lag", "strategy", "fix", "null-keys"} {

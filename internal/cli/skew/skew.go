@@ -52,6 +52,7 @@ says which hash the producers use. Otherwise it reads files or standard input.`,
 		RunE: c.run,
 	}
 	c.cluster.Register(cmd)
+	c.input.Want = input.WantKeys
 	c.input.Register(cmd)
 	flags := cmd.Flags()
 	flags.StringVarP(&c.query.Topic, "topic", "t", "", "`topic` to sample")
@@ -76,6 +77,7 @@ type skewResult struct {
 	Advice  []advice `json:"advice"`
 	*skew.Report
 	Files        []string     `json:"files,omitempty"`
+	Layouts      []string     `json:"layouts,omitempty"`
 	UnkeyedLines *input.Tally `json:"unkeyed_lines,omitempty"`
 
 	notes []string
@@ -121,7 +123,7 @@ func (c *skewCommand) checkUsage(cmd *cobra.Command, files []string) error {
 	live := c.query.Topic != ""
 	switch {
 	case live && (len(files) > 0 || c.input.Given()):
-		return term.Usagef("give either a topic or files: -t takes no files, -K, --key, --format or -Z")
+		return term.Usagef("give either a topic or files: -t takes no files, and no flags for reading them such as -K, --key or --format")
 	case live && changed("partitions"):
 		return term.Usagef("a topic has its own partition count: use --what-if to try others")
 	case live && changed("zones"):
@@ -196,14 +198,11 @@ func (c *skewCommand) readFiles(cmd *cobra.Command, files []string) (skewResult,
 		return skewResult{}, err
 	}
 	defer reader.Close() //nolint:errcheck // only read from
-	if err := reader.RequireKeys(); err != nil {
-		return skewResult{}, term.AsUsage(err)
-	}
 	defer term.ShowInputProgress(cmd, func() string { return readingStatus(reader) })()
 	if err := counter.AddAll(cmd.Context(), reader); err != nil {
 		return skewResult{}, err
 	}
-	result := skewResult{Report: counter.Report(), Files: files, notes: flags.InputNotes(reader)}
+	result := skewResult{Report: counter.Report(), Files: files, Layouts: reader.Layouts(), notes: flags.InputNotes(reader)}
 	if unkeyed := reader.Unkeyed(); unkeyed.Count > 0 {
 		result.UnkeyedLines = &unkeyed
 	}

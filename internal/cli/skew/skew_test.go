@@ -91,7 +91,7 @@ func TestSkewRefusesWrongUsage(t *testing.T) {
 		"unknown hash":      {"--hash", "md5"},
 		"would overwrite":   {"--html", log},
 	} {
-		clitest.Run(t, "a\n", append([]string{"skew"}, args...)...).WantStatus(term.ExitUsage).WantStderr(says)
+		clitest.Run(t, "a b\n", append([]string{"skew"}, args...)...).WantStatus(term.ExitUsage).WantStderr(says)
 	}
 }
 

@@ -1,18 +1,13 @@
-package httprules
+package input
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
-
-	"github.com/tidwall/gjson"
 )
-
-// MaxEntryBytes is the largest entry of a HAR file, its response included.
-const MaxEntryBytes = 64 << 20
 
 // harFile reads one entry at a time, so a file may be of any size.
 type harFile struct {
@@ -56,12 +51,12 @@ func (r namedErrors) Read(p []byte) (int, error) {
 var errNotHAR = errors.New(`this is not a HAR file: it lacks {"log": {"entries": [...]}}`)
 
 func (h *harFile) token() (json.Token, error) {
-	h.limit.N = MaxEntryBytes
+	h.limit.N = MaxLineBytes
 	return h.decoder.Token()
 }
 
 func (h *harFile) value() error {
-	h.limit.N = MaxEntryBytes
+	h.limit.N = MaxLineBytes
 	return h.decoder.Decode(&h.entry)
 }
 
@@ -125,7 +120,7 @@ func (h *harFile) fail(err error) {
 	case err == nil || errors.As(err, new(streamError)):
 		h.err = err
 	case h.limit.N == 0:
-		h.err = fmt.Errorf("%s: an entry is larger than the limit of %d MiB", place, MaxEntryBytes>>20)
+		h.err = fmt.Errorf("%s: an entry is larger than the limit of %d MiB", place, MaxLineBytes>>20)
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		h.err = fmt.Errorf("%s: the HAR document is cut short", place)
 	case isSyntax:
@@ -135,49 +130,67 @@ func (h *harFile) fail(err error) {
 	}
 }
 
-func (h *harFile) next(e *Encoder) finding {
-	if h.err != nil {
-		return foundEnd
-	}
-	if h.limit.N = MaxEntryBytes; !h.decoder.More() {
-		h.fail(h.finish())
-		return foundEnd
-	}
-	if h.fail(h.value()); h.err != nil {
-		return foundEnd
-	}
-	h.number++
-	return requestIf(e.harEntry(gjson.ParseBytes(h.entry)))
-}
-
-func (h *harFile) position() int64 { return h.number }
-
-func (h *harFile) failure() error { return h.err }
-
-func (e *Encoder) harEntry(entry gjson.Result) bool {
-	logged := entry.Get("request")
-	body := logged.Get("postData")
-	r := request{
-		time: entry.Get("startedDateTime").Str, status: entry.Get("response.status").String(),
-		method: logged.Get("method").Str, bodyType: body.Get("mimeType").Str, body: body.Get("text").Str,
-	}
-	body.Get("params").ForEach(func(_, param gjson.Result) bool {
-		// An uploaded file cannot be masked, so its name stands for it.
-		r.form = append(r.form, pair{param.Get("name").Str, cmp.Or(param.Get("fileName").Str, param.Get("value").String())})
-		return len(r.form) <= MaxFields
-	})
-	for _, h := range pairsOf(logged.Get("headers")) {
-		// HTTP/2's :path and its like repeat the URL, and so does a request line that was taken for a header.
-		if !strings.HasPrefix(h.name, ":") && !strings.Contains(h.name, " ") {
-			r.headers = append(r.headers, h)
-		}
-	}
-	if !r.setURL(logged.Get("url").Str) {
+// scan moves to the next entry.
+func (h *harFile) scan() bool {
+	if h.err != nil || h.limit == nil {
 		return false
 	}
-	if r.query == "" {
-		r.parameters = pairsOf(logged.Get("queryString"))
+	if h.limit.N = MaxLineBytes; !h.decoder.More() {
+		h.fail(h.finish())
+		h.limit = nil
+		return false
 	}
-	e.encode(&r)
+	if h.fail(h.value()); h.err != nil {
+		return false
+	}
+	h.number++
 	return true
+}
+
+// harParser makes a record of each entry, whose number stands for its line.
+type harParser struct {
+	keyer
+	file    *harFile
+	compact bytes.Buffer
+
+	requests int64
+	held     bool // The current entry has not been delivered yet.
+}
+
+func newHARParser(stream *Stream, config Config, notes *notes) (*harParser, error) {
+	p := &harParser{keyer: newKeyer(config, notes), file: openHAR(stream.name, stream)}
+	p.json = newJSONFinder(p.chosen, false)
+	p.json.har = true
+	p.held = p.file.scan()
+	return p, p.file.err
+}
+
+func (p *harParser) next(into *record) bool {
+	for p.held || p.file.scan() {
+		p.held = false
+		entry, found := []byte(p.file.entry), foundOther
+		if !p.onlyRequests { // The entry is the record's value, which should be one line.
+			p.compact.Reset()
+			_ = json.Compact(&p.compact, entry) // The decoder has checked it.
+			entry = p.compact.Bytes()
+		}
+		if entry[0] == '{' {
+			p.plan, p.values, p.source, p.rest = p.json.read(entry, p.chosen), p.json.values, fromJSON, entry
+			found = p.readValues()
+		}
+		if found == foundRequest && p.key() != nil {
+			p.requests++
+		}
+		if p.deliver(into, found, entry, p.file.number) {
+			return true
+		}
+	}
+	if p.file.err == nil && p.requests == 0 && p.file.number > 0 {
+		lacks := "a request with an HTTP URL"
+		if len(p.joiner.names) > 0 {
+			lacks = listNames(p.joiner.names)
+		}
+		p.file.err = fmt.Errorf("%s: none of its %d entries has %s", p.file.name, p.file.number, lacks)
+	}
+	return false
 }

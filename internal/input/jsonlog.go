@@ -1,0 +1,243 @@
+package input
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	// mostSlots bounds the names that have a meaning: those of the layouts and the user's.
+	mostSlots = 320
+	// mostRemembered bounds the members and the plans that are kept for a log whose names never repeat.
+	mostRemembered = 4096
+	// deepest is the limit of encoding/json on nesting. gjson has none.
+	deepest = 10_000
+)
+
+// slotSet says which names a line has.
+type slotSet [mostSlots / 64]uint64
+
+func (s *slotSet) add(slot int) { s[slot>>6] |= 1 << (slot & 63) }
+
+func (s *slotSet) has(slot int) bool { return s[slot>>6]&(1<<(slot&63)) != 0 }
+
+// jsonFinder finds all the members that have a meaning, in one pass over a line.
+//
+// A logger writes the same members in the same order each time. So the finder expects the
+// member that came next last time, and one comparison takes the place of reading a name and
+// looking it up. That makes it several times faster than gjson's ForEach. It checks only
+// as much as it needs to find its way: validJSON does the rest.
+type jsonFinder struct {
+	slots      map[string]int  // by full name, such as "request.uri"
+	parents    map[string]bool // the objects that hold some of them
+	root       jsonObject
+	remembered int
+	har        bool // Each line is an entry of a HAR file, whatever members it lacks.
+
+	values [][]byte // by slot, as written
+	seen   slotSet
+	plans  map[slotSet]*plan
+
+	latest     *plan
+	latestSeen slotSet
+
+	// keySlots hold the URL and the host in the latest plan. If keyOnly, a line is read no further than both.
+	keyOnly  bool
+	keySlots [2]int
+	wanted   int
+}
+
+type jsonObject struct {
+	prefix  string
+	members map[string]*jsonMember
+	start   jsonMember // only its next is used
+}
+
+type jsonMember struct {
+	written string // the name in its quotes, and the colon
+	slot    int    // or -1
+	inside  *jsonObject
+	next    *jsonMember
+}
+
+func newJSONFinder(chosen chosenNames, keyOnly bool) *jsonFinder {
+	f := &jsonFinder{slots: map[string]int{}, parents: map[string]bool{}, plans: map[slotSet]*plan{}, values: make([][]byte, mostSlots)}
+	f.keyOnly, f.keySlots = keyOnly && len(chosen) == 0, [2]int{-1, -1}
+	names := append(chosen.names(), strings.Fields(strings.Join(usualNames[:], " "))...)
+	for _, l := range namedLayouts {
+		names = append(names, strings.Fields(strings.Join(l.own[:], " ")+" "+strings.ReplaceAll(l.marks, "|", " "))...)
+	}
+	for _, name := range names {
+		if _, ok := f.slots[name]; !ok {
+			f.slots[name] = len(f.slots)
+		}
+		for i, c := range name {
+			if c == '.' {
+				f.parents[name[:i]] = true
+			}
+		}
+	}
+	return f
+}
+
+// read fills in the values of an object and returns their plan, or nil if it is broken.
+func (f *jsonFinder) read(line []byte, chosen chosenNames) *plan {
+	f.seen, f.wanted = slotSet{}, len(f.keySlots)
+	if line[len(line)-1] != '}' || f.readObject(&f.root, line, 0) != len(line) {
+		return nil
+	}
+	if f.latest == nil || f.seen != f.latestSeen {
+		f.choosePlan(chosen)
+	}
+	return f.latest
+}
+
+func (f *jsonFinder) choosePlan(chosen chosenNames) {
+	seen := f.seen
+	if f.latest, f.latestSeen = f.plans[seen], seen; f.latest != nil {
+		return
+	}
+	if len(f.plans) == mostRemembered {
+		clear(f.plans)
+	}
+	has := seen
+	p := namedPlan("JSON", chosen, func(name string) int {
+		if slot, ok := f.slots[name]; ok && has.has(slot) {
+			return slot
+		}
+		return -1
+	})
+	if f.har {
+		p = newPlan(&layout{name: "HAR", own: harNames, unit: time.Millisecond}, chosen, p.find)
+	}
+	f.plans[seen], f.latest = p, p
+	// A layout's own best names for the two cannot be outranked by a later member.
+	url, _, _ := strings.Cut(p.layout.own[partURL], " ")
+	host, _, _ := strings.Cut(p.layout.own[partHost], " ")
+	if f.keyOnly && p.find(url) >= 0 && p.find(host) >= 0 {
+		f.keySlots = [2]int{p.find(url), p.find(host)}
+	}
+}
+
+// readObject returns the index after the object that starts at i, or -1. It recurses only into
+// the parents of known names, and the line ends in a brace, which keeps each index inside it.
+func (f *jsonFinder) readObject(o *jsonObject, line []byte, i int) int {
+	if i = skipSpace(line, i+1); line[i] == '}' {
+		return i + 1
+	}
+	for previous := &o.start; ; {
+		m := previous.next
+		if m != nil && hasPrefix(line[i:], m.written) {
+			i += len(m.written)
+		} else if m, i = f.readName(o, line, i); m == nil {
+			return -1
+		} else {
+			previous.next = m
+		}
+		start := skipSpace(line, i)
+		if line[start] == '"' {
+			i = closingQuote(line, start+1) + 1
+		} else if line[start] == '{' && m.inside != nil {
+			i = f.readObject(m.inside, line, start)
+		} else {
+			i = valueEnd(line, start)
+		}
+		if f.wanted == 0 {
+			return len(line)
+		}
+		if i <= start || i == len(line) {
+			return -1
+		}
+		if m.slot >= 0 && !f.seen.has(m.slot) {
+			f.seen.add(m.slot)
+			f.values[m.slot] = line[start:i:i]
+			if (m.slot == f.keySlots[0] || m.slot == f.keySlots[1]) && line[start] == '"' && i-start > len(`"-"`) {
+				if f.wanted--; f.wanted == 0 {
+					return len(line)
+				}
+			}
+		}
+		if i = skipSpace(line, i); line[i] == '}' {
+			return i + 1
+		} else if line[i] != ',' {
+			return -1
+		}
+		previous, i = m, skipSpace(line, i+1)
+	}
+}
+
+// readName returns the member whose name starts at i, and the index after its colon.
+func (f *jsonFinder) readName(o *jsonObject, line []byte, i int) (*jsonMember, int) {
+	name, _, ok := cutQuoted(line[i:])
+	if !ok {
+		return nil, 0
+	}
+	colon := skipSpace(line, i+len(name)+2)
+	if line[colon] != ':' {
+		return nil, 0
+	}
+	m := o.members[string(name)]
+	if m != nil {
+		return m, colon + 1
+	}
+	m = &jsonMember{written: string(line[i : colon+1]), slot: -1}
+	full := o.prefix + string(new(scratch).unescape(name))
+	if slot, ok := f.slots[full]; ok {
+		m.slot = slot
+	}
+	if f.parents[full] {
+		m.inside = &jsonObject{prefix: full + "."}
+	}
+	if f.remembered += 1 + len(name)/64; f.remembered > mostRemembered {
+		f.remembered, f.root.members, f.root.start.next = 0, nil, nil
+	}
+	if o.members == nil {
+		o.members = map[string]*jsonMember{}
+	}
+	o.members[string(name)] = m
+	return m, colon + 1
+}
+
+func skipSpace(line []byte, i int) int {
+	for line[i] <= ' ' {
+		i++
+	}
+	return i
+}
+
+// valueEnd is the index after the value that starts at i and is no string, or -1.
+func valueEnd(line []byte, i int) int {
+	if line[i] != '{' && line[i] != '[' {
+		for line[i] != ',' && line[i] != '}' && line[i] > ' ' {
+			i++
+		}
+		return i
+	}
+	for depth := 0; i < len(line); i++ {
+		switch line[i] {
+		case '"':
+			if i = closingQuote(line, i+1); i < 0 {
+				return -1
+			}
+		case '{', '[':
+			depth++
+		case '}', ']':
+			if depth--; depth == 0 {
+				return i + 1
+			}
+		}
+	}
+	return -1
+}
+
+// validJSON takes the faster check for a line that cannot be nested too deeply.
+func validJSON(line []byte) bool {
+	if len(line) <= deepest || bytes.Count(line, []byte("["))+bytes.Count(line, []byte("{")) <= deepest {
+		return gjson.ValidBytes(line)
+	}
+	return json.Valid(line)
+}
