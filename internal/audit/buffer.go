@@ -64,14 +64,25 @@ func (s *Snapshot) Stalls(bufferBytes, producers int) []Stall {
 
 // CheckBuffer is Stalls for one producer's file, with a finding for each topic
 // that fills the buffer before Kafka has failed over.
-func (s *Snapshot) CheckBuffer(file File, producers int) ([]Stall, []Finding) {
-	config, ok := file.settings(producerFile)
-	if !ok || config.forLibrdkafka() {
-		return nil, nil
+func (s *Snapshot) CheckBuffer(file File, producers int) (stalls []Stall, all []Finding) {
+	all = file.judge(producerFile, func(config settings) {
+		found := s.checkBuffer(config, producers)
+		// Profiles often have the same buffer.
+		if len(found) > 0 && !slices.Contains(stalls, found[0]) {
+			stalls = append(stalls, found...)
+		}
+	})
+	// CheckProducer reports a file of another kind.
+	return stalls, slices.DeleteFunc(all, func(f Finding) bool { return f.Check == foreignFile.check })
+}
+
+func (s *Snapshot) checkBuffer(config settings, producers int) []Stall {
+	if config.forLibrdkafka() {
+		return nil
 	}
 	bufferBytes, ok := config.number(bufferName, JavaBufferBytes)
 	if !ok {
-		return nil, config.list
+		return nil
 	}
 	stalls := s.Stalls(bufferBytes, producers)
 	for _, stall := range stalls {
@@ -89,5 +100,5 @@ func (s *Snapshot) CheckBuffer(file File, producers int) ([]Stall, []Finding) {
 			config.add(unreadRates, brokerSubject(b.ID)+": "+cause(b.RatesErr), "run doctor again when the broker answers")
 		}
 	}
-	return stalls, config.list
+	return stalls
 }

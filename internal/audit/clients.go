@@ -22,10 +22,10 @@ func (s settings) forLibrdkafka() bool { return slices.ContainsFunc(librdkafkaNa
 
 // CheckProducer judges a file for Java 3.0 or later, or for librdkafka.
 func CheckProducer(file File) []Finding {
-	s, ok := file.settings(producerFile)
-	if !ok {
-		return s.list
-	}
+	return append(file.judge(producerFile, checkProducer), file.each(producerFile.checkUnread)...)
+}
+
+func checkProducer(s settings) {
 	acksName := s.name("acks", "request.required.acks")
 	acks, _ := read(s, acksName, "all", "all, -1, 1 or 0", func(value string) (string, bool) {
 		return value, slices.Contains([]string{"all", "-1", "1", "0"}, strings.ToLower(value))
@@ -38,7 +38,6 @@ func CheckProducer(file File) []Finding {
 	}
 	neverRetries := checkRetries(s)
 	checkIdempotence(s, acks == "0" || acks == "1" || neverRetries)
-	return s.list
 }
 
 func checkIdempotence(s settings, ruledOut bool) {
@@ -81,16 +80,15 @@ func checkRetries(s settings) (never bool) {
 
 // CheckConsumer judges a consumer's file.
 func CheckConsumer(file File) []Finding {
-	s, ok := file.settings(consumerFile)
-	if !ok {
-		return s.list
-	}
+	return append(file.judge(consumerFile, checkConsumer), file.each(consumerFile.checkUnread)...)
+}
+
+func checkConsumer(s settings) {
 	name := s.name("enable.auto.commit", "auto.commit.enable")
 	auto, known := s.flag(name, true)
 	// Without automatic storing, librdkafka's timer commits only what the program has finished.
 	stores, _ := s.flag("enable.auto.offset.store", true)
-	if known && auto && stores && !s.framework.ownsCommits {
+	if known && auto && stores {
 		s.add(autoCommit, s.seen(name, auto), s.assign(name, "false")+", and commit after the work is done")
 	}
-	return s.list
 }

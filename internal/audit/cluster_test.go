@@ -164,21 +164,21 @@ func TestBufferFillsAtTheBusiestBrokersRate(t *testing.T) {
 	for i, mebibytes := range []float64{1, 3, 1, 1, 1, 1} { // broker 1 leads 4 of the 8
 		s.Topics[0].Partitions[i].BytesPerSecond = mebibytes * (1 << 20)
 	}
-	stalls, found := s.CheckBuffer(file("p", "acks=all"), 1)
+	stalls, found := s.CheckBuffer(file(t, producer, "p", "acks=all"), 1)
 	if want := []Stall{{"t", 8 << 20, JavaBufferBytes, 1, 8, 4}}; !slices.Equal(stalls, want) {
 		t.Errorf("got %+v, want %+v", stalls, want)
 	}
 	if summary(found) != "producer-buffer of p" {
 		t.Fatalf("got %+v", found)
 	}
-	if _, found := s.CheckBuffer(file("p", found[0].Fix), 1); len(found) > 0 {
+	if _, found := s.CheckBuffer(file(t, producer, "p", found[0].Fix), 1); len(found) > 0 {
 		t.Errorf("after the fix: %+v", found)
 	}
-	if _, found := s.CheckBuffer(file("p", "acks=all"), 3); len(found) > 0 {
+	if _, found := s.CheckBuffer(file(t, producer, "p", "acks=all"), 3); len(found) > 0 {
 		t.Errorf("with three producers: %+v", found)
 	}
 	s.Brokers[0].RatesErr = kerr.ClusterAuthorizationFailed
-	if _, found := s.CheckBuffer(file("p", "acks=all"), 3); summary(found) != "rates-unreadable of p" {
+	if _, found := s.CheckBuffer(file(t, producer, "p", "acks=all"), 3); summary(found) != "rates-unreadable of p" {
 		t.Errorf("with a rate denied: %+v", found)
 	}
 }

@@ -5,12 +5,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/evenkeel/evenkeel/internal/clientprops"
 )
 
-// File is a properties file.
+// File is a configuration file, read for one role.
 type File struct {
-	Path   string
-	Values map[string]string
+	Path    string
+	Clients []clientprops.Client // one for each profile or flow
 }
 
 // A fileKind says how to read a file, and how to tell that it is of that kind.
@@ -19,7 +21,9 @@ type fileKind struct {
 	typical *regexp.Regexp
 	example string
 
-	role string // "producer" or "consumer", or empty for a server
+	// judged matches the end of a name that is meant as one of the settings that are
+	// checked, once it is in lower case without its punctuation.
+	judged *regexp.Regexp
 }
 
 const connectionPattern = `bootstrap\.servers|metadata\.broker\.list|client\.id|security\.protocol|retry\.backoff\.ms`
@@ -35,48 +39,87 @@ var (
 			`(key|value)\.serializer|(delivery|message)\.timeout\.ms|` +
 			`(linger|batch|buffer|compression|max\.in\.flight|queue\.buffering|transactional)(\..*)?)$`),
 		example: "bootstrap.servers",
-		role:    "producer",
+		judged:  regexp.MustCompile(`(acks|retries|idempotence|deliverytimeout(ms)?|maxinflight(requests(perconnection)?)?)$`),
 	}
 	consumerFile = fileKind{
 		typical: regexp.MustCompile(`^(` + connectionPattern + `|.*\.deserializer|(group|auto\.(offset|commit)|enable\.auto|max\.poll|fetch)\..*)$`),
 		example: "group.id",
-		role:    "consumer",
+		judged:  regexp.MustCompile(`(enableautocommit|autocommit(enabled?)?)$`),
 	}
 )
 
-// prefixes are what Spring Boot, Kafka Connect and Kafka Streams put before a
-// client's names. A later one wins.
-func (kind fileKind) prefixes() []string {
-	if kind.role == "" {
-		return nil
+// ReadFile loads a file for one role.
+func ReadFile(path string, role clientprops.Role) (File, error) {
+	file, err := clientprops.Load(path)
+	if err != nil {
+		return File{}, err
 	}
-	role := kind.role + "."
-	return []string{spring, spring + "properties.", spring + role, spring + role + "properties.", role, role + "override."}
+	clients, err := file.Clients(role)
+	return File{Path: file.Path, Clients: clients}, err
 }
 
-// settings reports false, with a finding, for a file of another kind.
-func (file File) settings(kind fileKind) (settings, bool) {
-	s := settings{findings: &findings{subject: file.Path}, values: map[string]string{}, spellings: map[string]string{}, fromFile: true}
-	if kind.role != "" {
-		s.framework = frameworkOf(file, kind.role)
+var (
+	punctuation = regexp.MustCompile(`[^a-z]`)
+	aboutKafka  = regexp.MustCompile(`kafka|^producer|^consumer|^acks$|^enable`)
+)
+
+// judge runs a check on those of the file's clients that are of its kind.
+func (file File) judge(kind fileKind, check func(settings)) []Finding {
+	file.Clients = slices.DeleteFunc(slices.Clone(file.Clients), func(c clientprops.Client) bool { return !kind.concerns(c) })
+	if len(file.Clients) == 0 {
+		f := findings{subject: file.Path}
+		f.add(foreignFile, "nothing like "+kind.example, "give the file that has Kafka's own names, or Spring's under spring.kafka")
+		return f.list
 	}
-	if !s.framework.onlyPrefixed {
-		maps.Copy(s.values, file.Values)
-		for name := range file.Values {
-			s.spellings[name] = name
+	return file.each(check)
+}
+
+// each runs a check on every client. A finding that only some of them have says which in its subject.
+func (file File) each(check func(settings)) []Finding {
+	var order []Finding
+	variants := make(map[Finding][]string)
+	for _, c := range file.Clients {
+		s := settings{findings: &findings{subject: file.Path}, values: map[string]string{}, fromFile: true, client: c}
+		for name, value := range c.Values {
+			s.values[name] = value.Text
 		}
-	}
-	for _, prefix := range kind.prefixes() {
-		for name, value := range file.Values {
-			if bare, ok := strings.CutPrefix(name, prefix); ok {
-				bare = strings.ReplaceAll(bare, "-", ".")
-				s.values[bare], s.spellings[bare] = value, name
+		check(s)
+		for _, finding := range s.list {
+			if len(variants[finding]) == 0 {
+				order = append(order, finding)
 			}
+			variants[finding] = append(variants[finding], c.Variant)
 		}
 	}
-	ok := s.framework.onlyPrefixed || slices.ContainsFunc(slices.Collect(maps.Keys(s.values)), kind.typical.MatchString)
-	if !ok {
-		s.add(foreignFile, "nothing like "+kind.example, "give the file that Kafka itself reads, with Kafka's own names")
+	for i, finding := range order {
+		if len(variants[finding]) < len(file.Clients) {
+			order[i].Subject += " (" + strings.Join(variants[finding], "; ") + ")"
+		}
 	}
-	return s, ok
+	return order
+}
+
+// concerns is false for a file of another kind, and for a profile that does not use Kafka.
+func (kind fileKind) concerns(c clientprops.Client) bool {
+	return c.Certain || c.Framework != "" && len(c.Values) > 0 ||
+		slices.ContainsFunc(slices.Collect(maps.Keys(c.Values)), kind.typical.MatchString)
+}
+
+// strays are the names that look like a checked setting, but that Spring Boot does not pass on.
+func (kind fileKind) strays(c clientprops.Client) []string {
+	return slices.DeleteFunc(slices.Clone(c.Unbound), func(name string) bool {
+		bare := punctuation.ReplaceAllString(strings.ToLower(name), "")
+		return !aboutKafka.MatchString(bare) || !kind.judged.MatchString(bare)
+	})
+}
+
+// checkUnread keeps a file from passing on the part of it that could be read.
+func (kind fileKind) checkUnread(s settings) {
+	for _, sentence := range s.client.Unread {
+		s.add(unreadSettings, sentence, "put the settings that the client ends up with into one file, and check that")
+	}
+	for _, name := range kind.strays(s.client) {
+		s.add(unreadSettings, "Spring Boot does not give "+name+" to its client, so it counts only if your code reads it",
+			"set it under "+s.client.Prefix+"NAME, with Kafka's own dotted name")
+	}
 }

@@ -18,6 +18,9 @@ func checkListeners(s settings, owners map[string]string) {
 	if s.values[name] == "" {
 		name = "listeners"
 	}
+	if s.unresolved(name) {
+		return
+	}
 	controllers := commaList(strings.ToUpper(s.values["controller.listener.names"]))
 	for _, entry := range commaList(cmp.Or(s.values[name], "PLAINTEXT://:9092")) {
 		listener, address, _ := strings.Cut(entry, "://")

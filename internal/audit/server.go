@@ -94,24 +94,20 @@ func CheckServers(files []File) []Finding {
 	var all []Finding
 	ids, addresses := make(map[string]string), make(map[string]string)
 	for _, file := range files {
-		s, ok := file.settings(serverFile)
-		if !ok {
-			all = append(all, s.list...)
-			continue
-		}
-		if name := s.name("node.id", "broker.id"); s.has(name) && s.values[name] != "-1" { // -1 asks for a generated id
-			if id, ok := s.number(name, 0); ok {
-				s.claim(ids, duplicateID, fmt.Sprintf("id %d", id), name+"=AN_UNUSED_ID")
+		all = append(all, file.judge(serverFile, func(s settings) {
+			if name := s.name("node.id", "broker.id"); s.has(name) && s.values[name] != "-1" { // -1 asks for a generated id
+				if id, ok := s.number(name, 0); ok {
+					s.claim(ids, duplicateID, fmt.Sprintf("id %d", id), name+"=AN_UNUSED_ID")
+				}
 			}
-		}
-		server := serverCheck{settings: s, exists: func(string) bool { return false }, change: changeFileAndCluster}
-		if strings.EqualFold(s.values["process.roles"], "controller") {
-			server.checkDefaults() // it is the controller that applies them to new topics
-		} else {
-			server.run()
-			checkListeners(s, addresses)
-		}
-		all = append(all, s.list...)
+			server := serverCheck{settings: s, exists: func(string) bool { return false }, change: changeFileAndCluster}
+			if strings.EqualFold(s.values["process.roles"], "controller") {
+				server.checkDefaults() // it is the controller that applies them to new topics
+			} else {
+				server.run()
+				checkListeners(s, addresses)
+			}
+		})...)
 	}
 	return all
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/evenkeel/evenkeel/internal/clientprops"
 )
 
 // settings reads one subject's values. One that is missing or malformed becomes
@@ -17,13 +19,12 @@ type settings struct {
 	// reports defaults too, so there a missing value is unknown.
 	fromFile bool
 
-	framework framework
-	spellings map[string]string // by name: how the file writes it
+	client clientprops.Client // for a file
 }
 
 // assign is a line for the file, with the prefix that its framework needs.
 func (s settings) assign(name, value string) string {
-	return cmp.Or(s.spellings[name], s.framework.prefix+name) + "=" + value
+	return cmp.Or(s.client.Values[name].Spelling, s.client.Prefix+name) + "=" + value
 }
 
 // name is the first of the aliases that is set, or else the first.
@@ -46,8 +47,8 @@ func (s settings) seen(name string, fallback any) string {
 	if s.has(name) {
 		return name + "=" + s.values[name]
 	}
-	if value, ok := s.framework.defaults[name]; ok {
-		return name + " is not set, and " + s.framework.name + " makes it " + value
+	if value, ok := s.client.Defaults[name]; ok {
+		return name + " is not set, and " + s.client.Framework + " makes it " + value
 	}
 	return name + " is not set, and defaults to " + fmt.Sprint(fallback)
 }
@@ -66,15 +67,28 @@ func (s settings) flag(name string, fallback bool) (value, ok bool) {
 	})
 }
 
+// unresolved adds a finding if a value has a placeholder.
+func (s settings) unresolved(name string) bool {
+	value := s.client.Values[name]
+	if value.Placeholder != "" {
+		s.add(unreadSettings, value.Spelling+" has the unresolved placeholder "+value.Placeholder,
+			"check the file with its placeholders filled in; a Spring file takes them from the environment")
+	}
+	return value.Placeholder != ""
+}
+
 func read[T any](s settings, name string, fallback T, want string, parse func(string) (T, bool)) (T, bool) {
 	if !s.has(name) {
-		if value, ok := s.framework.defaults[name]; ok {
+		if value, ok := s.client.Defaults[name]; ok {
 			return parse(value)
 		}
 		if !s.fromFile {
 			s.add(unreadSettings, name+": "+cause(nil), "give its file to: evenkeel doctor --server-config FILE")
 		}
 		return fallback, s.fromFile
+	}
+	if s.unresolved(name) {
+		return fallback, false
 	}
 	value, ok := parse(s.values[name])
 	if !ok {

@@ -121,7 +121,8 @@ func exampleFiles(broker string, service *x509.Certificate) map[string]string {
 	return map[string]string{
 		"bill": "#!/bin/sh\n", "client.properties": "bootstrap.servers=" + broker,
 		"producer.properties": "acks=all", "consumer.properties": "group.id=g", "kafka1.properties": "node.id=1", "kafka2.properties": "node.id=2",
-		"orders.jsonl": `{"customer":{"id":7}}`, "events.jsonl": events.String(), "app.jsonl": `{"method":"GET","req":{"target":"/"}}`,
+		"application.yml": "spring.kafka.bootstrap-servers: " + broker + "\n---\nspring.profiles: prod\nspring.kafka.client-id: a",
+		"orders.jsonl":    `{"customer":{"id":7}}`, "events.jsonl": events.String(), "app.jsonl": `{"method":"GET","req":{"target":"/"}}`,
 		"access.log": request, "access.log.gz": packed.String(), "access.log.2.gz": packed.String(), "page.har": har, "session.har": har,
 		"requests.csv.gz": "host,url\na,/?q\n", "users.txt": "alice=pass:word\n", "cert.pem": string(party.CertPEM()), "key.pem": string(party.KeyPEM()),
 		"ca.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: service.Raw})),

@@ -4,93 +4,132 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/magiconair/properties"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-const maxFileBytes = 1 << 20
+const (
+	maxFileBytes = 1 << 20
 
-var (
-	propertyName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{0,31}([._-][A-Za-z0-9]{1,32})*$`)
-	lineStart    = regexp.MustCompile(`^\s*([^\s=:]*)\s*([=:]?)\s*(\S?)`)
-
-	// The parser does not join a continued line that ends in CRLF.
-	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	// Every profile is worked out from every document, so their number is bounded.
+	maxDocuments = 200
 )
 
-// Load reads a Java properties file of at most 1 MiB.
-func Load(path string) (*Properties, error) {
+var (
+	// The properties parser does not join a continued line that ends in CRLF.
+	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+	// yamlShape tells YAML or JSON that came through a pipe. As properties, its
+	// nested names would lose their parents.
+	yamlShape = regexp.MustCompile(`\A\s*\{|(?m)^---\s|^(spring[\w.-]*|[A-Za-z][\w-]*): *(#.*)?\n(\s*#.*\n)*\s*[ \t]\S`)
+
+	springFileName = regexp.MustCompile(`^application(?:-([\w.-]+))?\.(yaml|yml|properties)$`)
+)
+
+// File is a configuration file: plain properties, or a framework's.
+type File struct {
+	Path string
+
+	documents   []*document // a later one wins
+	spring      bool
+	springKafka bool   // It has names under spring.kafka, and so its plain names are not a client's.
+	profile     string // of a file such as application-prod.yml
+}
+
+// A document is a part of a file, which Spring may use in some profiles only.
+type document struct {
+	Properties
+	profile string // from the name of its file
+	foreign bool   // It comes from a file beside the one that was named.
+	err     error  // why that file could not be read
+}
+
+// Load reads Java properties, YAML or JSON of at most 1 MiB. With one of
+// Spring's application files it also reads the others in that directory, as
+// Spring does: any of them alone could hide a setting.
+func Load(path string) (*File, error) {
+	documents, err := loadDocuments(path)
+	if err != nil {
+		return nil, err
+	}
+	file := &File{Path: filepath.Clean(path), documents: documents}
+	if parts := springFileName.FindStringSubmatch(filepath.Base(path)); parts != nil {
+		all, err := withNeighbours(file.Path, documents)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(all, (*document).isSprings) {
+			file.documents, file.profile = all, parts[1]
+		}
+	}
+	file.spring = slices.ContainsFunc(file.documents, (*document).isSprings)
+	file.springKafka = slices.ContainsFunc(file.documents, func(d *document) bool {
+		return slices.ContainsFunc(d.names, func(name string) bool { return strings.HasPrefix(relax(name), springKafka) })
+	})
+	if len(file.documents) > maxDocuments {
+		return nil, fmt.Errorf("%s: %w", path, errTooManyDocuments)
+	}
+	return file, nil
+}
+
+var errTooManyDocuments = fmt.Errorf("over the limit of %d documents", maxDocuments)
+
+// withNeighbours lists the documents of a directory's application files.
+// Properties outrank YAML there.
+func withNeighbours(path string, own []*document) ([]*document, error) {
+	entries, err := os.ReadDir(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	var all []*document
+	for _, extension := range []string{"yaml", "yml", "properties"} {
+		for _, entry := range entries {
+			parts := springFileName.FindStringSubmatch(entry.Name())
+			if parts == nil || parts[2] != extension {
+				continue
+			}
+			documents, foreign := own, entry.Name() != filepath.Base(path)
+			if foreign && len(all) <= maxDocuments {
+				if documents, err = loadDocuments(filepath.Join(filepath.Dir(path), entry.Name())); err != nil {
+					documents = []*document{{err: err}} // It matters only in its own profile.
+				}
+			}
+			for _, d := range documents {
+				d.profile, d.foreign = parts[1], foreign
+			}
+			all = append(all, documents...)
+		}
+	}
+	return all, nil
+}
+
+func loadDocuments(path string) ([]*document, error) {
 	raw, err := readFile(path)
 	if err != nil {
 		return nil, err
 	}
-	p, err := parse(raw)
+	documents, err := parse(raw, filepath.Ext(path))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return p, nil
+	return documents, nil
 }
 
-func parse(raw []byte) (*Properties, error) {
+func parse(raw []byte, extension string) ([]*document, error) {
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
 	if err != nil {
 		return nil, err
 	}
 	text := lineEnds.Replace(string(decoded)) + "\n"
-	names, err := namesByLine(text)
-	if err != nil {
-		return nil, err
+	if slices.Contains([]string{".yml", ".yaml"}, strings.ToLower(extension)) || yamlShape.MatchString(text) {
+		return parseYAML(text)
 	}
-	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	parsed, err := loader.LoadBytes([]byte(text))
-	if err != nil {
-		return nil, err
-	}
-	p := new(Properties)
-	// The parser lists a name where it first stood, but its last line decides between aliases.
-	for _, name := range slices.Concat(parsed.Keys(), names) {
-		if value, ok := parsed.Get(name); ok {
-			p.Set(name, value)
-		}
-	}
-	return p, nil
-}
-
-// namesByLine refuses a line that is not a property. To Java, every line is one:
-// a password or a PEM key that has lost its backslash would become a name, and
-// names are printed.
-func namesByLine(text string) (names []string, err error) {
-	continued := false
-	for i, line := range strings.Split(text, "\n") {
-		trimmed := strings.TrimLeft(line, " \t\f")
-		if !continued && (trimmed == "" || trimmed[0] == '#' || trimmed[0] == '!') {
-			continue
-		}
-		if strings.ContainsAny(line, "\x00\uFFFD") {
-			return nil, fmt.Errorf("line %d is not UTF-8 text", i+1)
-		}
-		if !continued {
-			name, ok := startsProperty(line)
-			if !ok {
-				return nil, fmt.Errorf("line %d is not name=value (a value goes on to the next line only after a backslash)", i+1)
-			}
-			names = append(names, name)
-		}
-		continued = (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1
-	}
-	return names, nil
-}
-
-func startsProperty(line string) (name string, ok bool) {
-	parts := lineStart.FindStringSubmatch(line)
-	name, separator, value := parts[1], parts[2], parts[3]
-	spaced := value != "" && (strings.Contains(name, ".") || name == "acks" || name == "retries" || name == "listeners")
-	return name, propertyName.MatchString(name) && (separator != "" || spaced)
+	return parseProperties(text)
 }
 
 func readFile(path string) ([]byte, error) {

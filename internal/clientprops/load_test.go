@@ -15,11 +15,11 @@ const secret = "hunter2"
 
 func parsed(t testing.TB, lines ...string) *Properties {
 	t.Helper()
-	p, err := parse([]byte(strings.Join(lines, "\n")))
+	documents, err := parse([]byte(strings.Join(lines, "\n")), "")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return p
+	return &documents[0].Properties
 }
 
 func saved(t *testing.T, content []byte) string {
@@ -51,9 +51,9 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"clean": clean, "BOM": "\uFEFF" + clean, "CRLF": crlf, "UTF-16": utf16,
 		"Latin-1 comment": "# caf\xe9\n" + clean, "backslash at the end": clean + `\`,
 	} {
-		p, err := Load(saved(t, []byte(text)))
-		if err != nil || !maps.Equal(p.values, want) {
-			t.Errorf("%s: got %v, %v", name, p, err)
+		file, err := Load(saved(t, []byte(text)))
+		if err != nil || !maps.Equal(file.merged().values, want) {
+			t.Errorf("%s: got %v, %v", name, file, err)
 		}
 	}
 }
@@ -93,9 +93,15 @@ func TestTheLaterAliasWins(t *testing.T) {
 func FuzzProperties(f *testing.F) {
 	f.Add("a.b=c\\\n d\n# e")
 	f.Add("\v")
+	f.Add("a: &a {b: 1}\nspring:\n  <<: *a\n  profiles: '!a & (b | c)'\n  kafka.client-id: ${a.${x:b}:${y}}\n---\nx: [1, 2]")
 	f.Add(`sasl.jaas.config=a.B required c="d\\"\\101" /* e */ f='g';`)
 	f.Fuzz(func(t *testing.T, text string) {
-		p, err := parse([]byte(text))
+		documents, err := parse([]byte(text), "")
+		if err != nil {
+			return
+		}
+		file := &File{documents: documents, spring: slices.ContainsFunc(documents, (*document).isSprings), springKafka: true}
+		p, _, err := file.Choose(new(Properties))
 		if err != nil {
 			return
 		}

@@ -1,6 +1,10 @@
 // Package clientprops turns Kafka client properties, under Java's or
 // librdkafka's names, into evenkeel's configs.
 //
+// Load reads a file. File.Clients says what each client that is made from it
+// would be given, in each Spring profile or MirrorMaker flow; doctor judges
+// those. File.Choose reduces them to the one set of properties that -F needs.
+//
 // Each role (connection, producer, consumer) has a table of settings. A
 // property of another role is skipped, so that one file serves them all. Any
 // other that no table takes is a warning, or an error if it bears on security
@@ -40,8 +44,17 @@ func (p *Properties) setExactly(name, value string) {
 // Names lists the properties in the order that they first appeared.
 func (p *Properties) Names() []string { return slices.Clone(p.names) }
 
-// Map returns a copy of the values by name.
-func (p *Properties) Map() map[string]string { return maps.Clone(p.values) }
+// merge sets another's properties, and keeps their order among aliases.
+func (p *Properties) merge(other *Properties) {
+	for _, name := range slices.Concat(other.names, other.byRank()) {
+		p.setExactly(name, other.values[name])
+	}
+}
+
+// byRank lists the names in the order of their last settings.
+func (p *Properties) byRank() []string {
+	return slices.SortedFunc(maps.Keys(p.values), func(a, b string) int { return p.rank[a] - p.rank[b] })
+}
 
 // Lookup finds the property, of several names for one thing, that was set last.
 func (p *Properties) Lookup(aliases ...string) (name, value string, ok bool) {

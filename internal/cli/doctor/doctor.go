@@ -3,7 +3,6 @@ package doctor
 
 import (
 	"cmp"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -49,13 +48,14 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Find out whether a cluster can lose data or stop",
-		Long: `Check a live cluster with its consumer groups, properties files, or both. Each
+		Long: `Check a live cluster with its consumer groups, config files, or both. Each
 finding says what can happen, to what, and how to fix it. What cannot be read is
 reported as unknown. Nothing is changed.
 The exit status is 1 if there is any finding.`,
 		Example: `  evenkeel doctor -b kafka1:9092
   evenkeel doctor -b kafka1:9092 --if-down 2
   evenkeel doctor -b kafka1:9092 -t orders --producer-config producer.properties
+  evenkeel doctor --producer-config application.yml --consumer-config application.yml
   evenkeel doctor --server-config kafka1.properties --server-config kafka2.properties`,
 		RunE: f.run,
 	}
@@ -64,8 +64,8 @@ The exit status is 1 if there is any finding.`,
 	flags.StringSliceVarP(&f.read.Topics, "topic", "t", nil, "check only these `topics`, and Kafka's own")
 	flags.StringArrayVarP(&f.groups, "group", "g", nil, "check only this consumer `group`; may be repeated")
 	flags.StringArrayVar(&f.servers, "server-config", nil, "check a broker's or controller's properties `file`; repeat it, or list more files after it")
-	flags.StringArrayVar(&f.producers, "producer-config", nil, "check a producer's properties `file`")
-	flags.StringArrayVar(&f.consumers, "consumer-config", nil, "check a consumer's properties `file`")
+	flags.StringArrayVar(&f.producers, "producer-config", nil, "check a producer's `file`: properties, or Spring's, Connect's or MirrorMaker's")
+	flags.StringArrayVar(&f.consumers, "consumer-config", nil, "check a consumer's `file`, of the same kinds")
 	flags.Int32Var(&f.ifDown, "if-down", 0, "list the partitions that would suffer if this `broker` died now")
 	flags.DurationVar(&f.read.Sample, "sample", time.Second, "how long to measure traffic, and a tenth of the wait for a late group's commit; 0 skips both")
 	flags.IntVar(&f.instances, "producers", 1, "how many producers share a topic's traffic")
@@ -120,14 +120,15 @@ func (f *doctorFlags) validate(cmd *cobra.Command, args []string) error {
 
 // checkFiles returns the producers' files, which the cluster's traffic also bears on.
 func (f *doctorFlags) checkFiles(result *diagnosis) ([]audit.File, error) {
-	var files [3][]audit.File
+	roles := [...]clientprops.Role{clientprops.ServerRole, clientprops.ProducerRole, clientprops.ConsumerRole}
+	var files [len(roles)][]audit.File
 	for kind, paths := range [][]string{f.servers, f.producers, f.consumers} {
 		for _, path := range paths {
-			props, err := clientprops.Load(path)
+			file, err := audit.ReadFile(path, roles[kind])
 			if err != nil {
 				return nil, err
 			}
-			files[kind] = append(files[kind], audit.File{Path: filepath.Clean(path), Values: props.Map()})
+			files[kind] = append(files[kind], file)
 			result.Checked.Files++
 		}
 	}

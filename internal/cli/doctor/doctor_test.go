@@ -30,7 +30,7 @@ func TestDoctorChecksFilesWithoutACluster(t *testing.T) {
 }
 
 func TestDoctorRefusesWrongUsage(t *testing.T) {
-	for _, args := range []string{"", "file", "--producer-config p -t orders", "-b 127.0.0.1:1 --timeout 0s", "-b 127.0.0.1:1 --producers 0"} {
+	for _, args := range []string{"", "file", "-X bootstrap.servers='127.0.0.1:1'", "--producer-config p -t orders", "-b 127.0.0.1:1 --timeout 0s", "-b 127.0.0.1:1 --producers 0"} {
 		clitest.Run(t, "", strings.Fields("doctor "+args)...).WantStatus(term.ExitUsage)
 	}
 }
@@ -70,4 +70,35 @@ func TestDoctorGoesOnWithoutSickBrokers(t *testing.T) {
 	cluster.Kill(1)
 	clitest.Diagnose(t, "-b", strings.Join(cluster.Addrs(), ","), "--sample=0", "--timeout=2s").
 		Want(t, "broker-unreachable of broker 0", "broker-unreachable of broker 1", "default-min-isr of broker 2", "min-isr-one of topic t")
+}
+
+func TestDoctorAndDashFReadSpringsYAML(t *testing.T) {
+	cluster := keeltest.New(t, keeltest.Config{Topics: map[string]int32{"t": 3}})
+	path := clitest.TempFile(t, "application.yml", `
+spring:
+  kafka:
+    bootstrap-servers: 127.0.0.1:1
+    consumer:
+      group-id: billing
+---
+spring:
+  config.activate.on-profile: prod
+  kafka:
+    bootstrap-servers: `+cluster.Addrs()[0]+`
+    producer.properties:
+      enable:
+        idempotence: off
+`)
+	if d := clitest.Diagnose(t, "--producer-config", path, "--consumer-config", path); len(d.Findings) != 1 || d.Findings[0].Subject != path+" (profile prod)" ||
+		d.Findings[0].Fix != "spring.kafka.producer.properties.enable.idempotence=true" {
+		t.Errorf("got %+v", d.Findings)
+	}
+	clitest.Run(t, "", "doctor", "-F", path).WantStatus(term.ExitUsage).WantStderr("-X spring.profiles.active=NAME, from default, prod")
+	clitest.Run(t, "", "doctor", "--sample=0", "-F", path, "-X", "spring.profiles.active=prod").WantStdout("1 topic and 3 partitions")
+}
+
+func TestDoctorNamesAnUnresolvedPlaceholder(t *testing.T) {
+	path := clitest.TempFile(t, "server.properties", "node.id=${ID}\nadvertised.listeners=A-1://k-${ZONE}.example.com:9092\ndefault.replication.factor=3\nmin.insync.replicas=2")
+	clitest.Run(t, "", "doctor", "--server-config", path).WantStatus(term.ExitFailed).
+		WantStdout("node.id has the unresolved placeholder ${ID}", "advertised.listeners has the unresolved placeholder ${ZONE}", "1 file: 1 unknown.")
 }

@@ -23,14 +23,15 @@ type Cluster struct {
 	file      string
 	Overrides []string
 
-	loaded *clientprops.Properties // read once, since -F may be a pipe
-	warned map[string]bool
+	loaded       *clientprops.Properties // read once, since -F may be a pipe
+	fileWarnings []string
+	warned       map[string]bool
 }
 
 func (f *Cluster) Register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringSliceVarP(&f.Brokers, "brokers", "b", nil, "brokers to start from, as `host:port,...`")
-	flags.StringVarP(&f.file, "config", "F", "", "client properties `file`, with Java's or librdkafka's names")
+	flags.StringVarP(&f.file, "config", "F", "", "client properties `file`, with Java's, librdkafka's or Spring's names")
 	flags.StringArrayVarP(&f.Overrides, "property", "X", nil, "client property as `name=value`; overrides -F")
 }
 
@@ -45,12 +46,6 @@ func (f *Cluster) properties() (*clientprops.Properties, error) {
 		return f.loaded, nil
 	}
 	props := new(clientprops.Properties)
-	if f.file != "" {
-		var err error
-		if props, err = clientprops.Load(f.file); err != nil {
-			return nil, err
-		}
-	}
 	for _, override := range f.Overrides {
 		name, value, ok := strings.Cut(override, "=")
 		if !ok {
@@ -61,8 +56,20 @@ func (f *Cluster) properties() (*clientprops.Properties, error) {
 	if len(f.Brokers) > 0 {
 		props.Set("bootstrap.servers", strings.Join(f.Brokers, ","))
 	}
+	if f.file != "" {
+		file, err := clientprops.Load(f.file)
+		if err != nil {
+			return nil, err
+		}
+		if props, f.fileWarnings, err = file.Choose(props); err != nil {
+			return nil, term.AsUsage(err)
+		}
+	}
 	if len(props.Brokers()) == 0 {
 		return nil, term.Usagef("no brokers: give -b host:port, or bootstrap.servers with -F or -X")
+	}
+	if strings.ContainsAny(strings.Join(props.Brokers(), ""), `"'`) {
+		return nil, term.Usagef("bootstrap.servers has quotes, which are part of the value in a properties file: remove them")
 	}
 	f.loaded = props
 	return props, nil
@@ -83,7 +90,7 @@ func Configure[C any](cmd *cobra.Command, f *Cluster, role func(*clientprops.Pro
 	if f.warned == nil {
 		f.warned = make(map[string]bool)
 	}
-	for _, warning := range warnings {
+	for _, warning := range append(warnings, f.fileWarnings...) {
 		if !f.warned[warning] {
 			f.warned[warning] = true
 			term.NewLogger(cmd.ErrOrStderr()).Warn(warning)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -158,6 +159,8 @@ func readText(path string) ([]byte, error) {
 	return text, err
 }
 
+var quotedOrCommented = regexp.MustCompile(`^".*"$|^'.*'$|\s[#;]`)
+
 // readUsers never quotes a line, since it may hold a password.
 func readUsers(path string) (map[string]string, error) {
 	text, err := readText(path)
@@ -175,6 +178,8 @@ func readUsers(path string) (map[string]string, error) {
 			err = errors.New("the text is not UTF-8")
 		case name == "" || password == "":
 			err = errors.New("want name=password")
+		case quotedOrCommented.MatchString(password):
+			err = errors.New("the password has quotes around it or a comment after it, which would count as part of it")
 		case users[name] != "":
 			err = errors.New("an earlier line has the same name")
 		case len(users) == mostUsers:

@@ -170,7 +170,8 @@ func TestUsersAsPeopleSaveThem(t *testing.T) {
 			t.Errorf("%q gave %v and %v", text, users, err)
 		}
 	}
-	for text, want := range map[string]string{"": "no users", "a:secret": "line 1: want name=password", "a=secret\na=2": "line 2", "a=secret\xe9": "UTF-8"} {
+	for text, want := range map[string]string{"": "no users", "a:secret": "line 1: want name=password", "a=secret\na=2": "line 2", "a=secret\xe9": "UTF-8",
+		`a="secret"`: "quotes", "a=secret # ours": "comment"} {
 		if _, err := readUsers(clitest.TempFile(t, "users", text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q gave %v", text, err)
 		}
