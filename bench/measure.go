@@ -78,7 +78,7 @@ func measure(ctx context.Context, o options, rows []row) (results []rowResult, f
 	}
 	for i, r := range rows {
 		if i == 0 && r.passes == 0 {
-			r.rehearsals += 6 // the brokers have compiled nothing yet
+			r.rehearsals += 4 // the brokers have compiled nothing yet
 		}
 		if err := b.prepare(&r); err != nil {
 			return results, errors.Join(failures, fmt.Errorf("%s: %w", r.Name, err))
@@ -137,7 +137,9 @@ func (b *bench) prepare(r *row) error {
 
 // brief returns the row with turns that only warm something up.
 func (r row) brief() row {
-	r.job.Duration = min(r.job.Duration, r.job.Skip+time.Second)
+	if r.job.Duration > 0 {
+		r.job.Duration = r.job.Skip + time.Second
+	}
 	return r
 }
 
@@ -198,6 +200,13 @@ func (b *bench) warmUp(r row, e entrant) error {
 	const mostRuns, warmPercent = 6, 10
 	if r.job.Abandon || !slices.Contains([]string{java, parallel, kroxylicious}, e.client) {
 		return nil
+	}
+	if r.passes > 0 { // A compiler leaves alone what runs as seldom as in a latency row.
+		busy := r
+		busy.job.Sync, busy.job.Rate, busy.job.Duration = false, 20_000, 5*time.Second
+		if _, err := r.run(b, busy, e); err != nil {
+			return err
+		}
 	}
 	for range mostRuns {
 		s, err := r.run(b, r.brief(), e)

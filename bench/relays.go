@@ -102,7 +102,7 @@ func (b *bench) relay(r row, e entrant) (sample, error) {
 	after, err := b.endOffsets(r.job.Topic)
 	records := float64(after.since(before).total())
 	s[clientPerCPUSecond], s[perCPUSecond] = s[perCPUSecond], records/(work-workBefore).Seconds()
-	s[compiling] += 100 * (compiled - compilingBefore).Seconds() * s[perSecond] / records
+	s[compiling] += 100 * (compiled - compilingBefore).Seconds() / (work - workBefore).Seconds()
 	return s, err
 }
 

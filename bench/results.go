@@ -29,7 +29,7 @@ const (
 	blockedShare metric = "% of all records held up by a blocked sender"
 	timed        metric = "records timed a round"
 	imbalance    metric = "imbalance"
-	compiling    metric = "% of the time compiling"
+	compiling    metric = "% more CPU time in compilers"
 )
 
 func (m metric) lowerIsBetter() bool { return m == p50 || m == p99 }
@@ -59,7 +59,7 @@ func (s sample) addCosts(r job.Result) {
 	s[perCPUSecond] = float64(r.Records) / r.CPU.Seconds()
 	s[perSecond] = float64(r.Records) / r.Wall.Seconds()
 	if r.Compiling > 0 {
-		s[compiling] = 100 * r.Compiling.Seconds() / r.Wall.Seconds()
+		s[compiling] = 100 * r.Compiling.Seconds() / r.CPU.Seconds()
 	}
 	s.addLatencies(r.Latencies)
 }

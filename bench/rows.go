@@ -51,6 +51,7 @@ func (r row) scaled(factor float64) row {
 		r.job.Records = max(int(min(float64(r.job.Records)*factor, mostRecords)), r.job.Warm+1)
 	}
 	r.job.Duration = r.job.Skip + time.Duration(float64(r.job.Duration-r.job.Skip)*factor)
+	r.job.WarmUp = min(r.job.WarmUp, r.job.Duration/3)
 	return r
 }
 
@@ -94,13 +95,14 @@ func cpuRows() []row {
 	return []row{
 		cpuRow("json", "1 KB JSON, compressed, three replicas", 2, corpus{json: true}, replicated, codec(defaultCodec),
 			with(tuned(librdkafka)...), with(once(atDefaults(franz, java))...)),
-		cpuRow("100b", "100 B", 3, small, with(once(tuned(librdkafka, kafkaGo))...)),
+		cpuRow("100b", "100 B", 3, small, with(once(tuned(librdkafka))...)),
 		cpuRow("spread", "100 B, hot keys spread", 3, corpus{valueBytes: 100, skewed: true}, func(r *row) {
 			r.entrants[0].tunes = []string{`{"Spread":"hot"}`}
 		}),
 		cpuRow("senders", "100 B, 8 senders", 3, small, func(r *row) { r.job.Senders = 8 }),
-		cpuRow("1kb", "1 KB", 2, corpus{valueBytes: 1000}, with(once(tuned(kafkaGo))...)),
-		cpuRow("100kb", "100 KB", 1.2, corpus{valueBytes: 100_000}, with(tuned(kafkaGo)...)),
+		cpuRow("1kb", "1 KB", 2, corpus{valueBytes: 1000}),
+		cpuRow("100kb", "100 KB", 1.2, corpus{valueBytes: 100_000},
+			with(entrant{client: evenkeel, variant: "lending", tunes: []string{`{"Lend":true,"BufferRecords":40}`}})),
 		cpuRow("lz4", "log lines, lz4", 2, corpus{skewed: true}, codec("lz4")),
 		cpuRow("zstd", "log lines, zstd", 2, corpus{skewed: true}, codec("zstd")),
 	}

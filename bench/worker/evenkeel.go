@@ -40,6 +40,9 @@ func openEvenkeel(j job.Job, o *outcomes) (producer, error) {
 	ctx := context.Background()
 	p, err := evenkeel.NewProducer(ctx, config)
 	sender := func() send {
+		if j.Lend {
+			return lender(j, p, o)
+		}
 		var value []byte
 		return func(records []job.Record, first int) {
 			for i := range records {
@@ -55,6 +58,23 @@ func openEvenkeel(j job.Job, o *outcomes) (producer, error) {
 		}
 	}
 	return producer{sender, func() error { return p.Flush(ctx) }, func() { _ = p.Close(ctx) }}, err // nothing is unsent at Close
+}
+
+// lender reuses a [job.Window] of values, which the producer keeps until their outcome.
+func lender(j job.Job, p *evenkeel.Producer, o *outcomes) send {
+	ctx, window, used := context.Background(), make([][]byte, j.BufferRecords), 0
+	return func(records []job.Record, first int) {
+		for i := range records {
+			if used == len(window) {
+				_, used = p.Flush(ctx), 0 // OnFailure hears of each failure
+			}
+			window[used] = records[i].Write(window[used], first+i)
+			if err := p.Send(ctx, evenkeel.Record{Topic: j.Topic, Key: records[i].Key, Value: window[used], Lent: true}); err != nil {
+				o.fail(err)
+			}
+			used++
+		}
+	}
 }
 
 // consume stops the clocks when the last record has been handled.
