@@ -179,6 +179,9 @@ linters:
         job-demo:
           files: ["!$test", "${config-path}/internal/cli/**", "!${config-path}/internal/cli/demo/**"]
           deny: [pkg: github.com/evenkeel/evenkeel/internal/demo]
+        job-follow:
+          files: ["!$test", "${config-path}/internal/cli/**", "!${config-path}/internal/cli/delivery/**"]
+          deny: [pkg: github.com/evenkeel/evenkeel/internal/follow]
         job-httprules:
           files: ["!$test", "${config-path}/internal/cli/**", "!${config-path}/internal/cli/http/**"]
           deny: [pkg: github.com/evenkeel/evenkeel/internal/httprules]

@@ -50,12 +50,13 @@ const examplePrelude = `set -e -o pipefail
 serve() {
 	local said=$(mktemp -p .) pid
 	"$EVENKEEL" "$@" >"$said" 2>&1 & pid=$!
-	while ! grep -Eq '^127|^edge|metrics are at' "$said" && kill -0 $pid; do sleep 0.02; done
+	while ! grep -Eq '^127|^edge|metrics are at|^following' "$said" && kill -0 $pid; do sleep 0.02; done
 	kill $pid; wait $pid || { cat "$said"; false; }
 }
 evenkeel() {
 	case " $* " in
 	" consume "* | " http extract "*) "$EVENKEEL" "$@" -e ;;
+	*" --follow "*) serve "$@" ;;
 	" dev "*) serve "$@" --port 0 ;;
 	" sidecar "*) serve "$@" --listen 127.0.0.1:0 ;;
 	" top "*" --metrics "*) serve "$@" --metrics 0 --interval 100ms ;;
@@ -67,7 +68,6 @@ evenkeel() {
 	*) "$EVENKEEL" "$@" ;;
 	esac
 }
-tail() { cat "$2"; }
 go() { :; }
 `
 

@@ -41,9 +41,10 @@ var permissions = map[string]string{
 	"keys list -t T":      "Describe topic T, Read topic R",
 	"keys release -t T k": "Describe topic T, Read topic R, Write topic R, Create topic R",
 
-	"http ship -t T":                   "Write topic T, DescribeConfigs topic T, Read topic R",
-	"http extract -e -t T --samples 1": "Read topic T, Read topic R, Write topic R, Create topic R",
-	"http rules -t T":                  "Describe topic T, Read topic R",
+	"http ship -t T":                        "Write topic T, DescribeConfigs topic T, Read topic R",
+	"http extract -e -t T --samples 1":      "Read topic T, Read topic R",
+	"http extract -e -t T --samples 1 -g G": "Read topic T, Read group G, Read topic R, Write topic R, Create topic R",
+	"http rules -t T":                       "Describe topic T, Read topic R",
 
 	"skew -t T":            "Read topic T",
 	"skew -t T -g G":       "Read topic T, Describe group G",
@@ -112,7 +113,7 @@ func (k *securedKafka) prepareFor(t *testing.T, user, command string) {
 		c.Do("redrive -t", topic+"-dead").WantStatus(term.ExitDone)
 		c.Do(giveUp, "-o", "1", "--exec", "exit 65").WantStatus(term.ExitDone)
 	}
-	if !strings.HasPrefix(command, "keys release") && !strings.HasPrefix(command, "http extract") { // these create R
+	if !strings.HasPrefix(command, "keys release") && !(strings.HasPrefix(command, "http extract") && strings.Contains(command, group)) { // these create R
 		clitest.Run(t, "", "keys", "release", "-b", k.Addrs()[0], "-t", topic, "k").WantStatus(term.ExitDone)
 	}
 	if strings.Contains(command, group) {

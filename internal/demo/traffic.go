@@ -29,7 +29,7 @@ type Traffic struct {
 type record struct{ key, value []byte }
 
 func newTraffic() *Traffic {
-	return &Traffic{counts: map[string]int{}, encoder: httprules.NewEncoder(httprules.Masking{})}
+	return &Traffic{counts: map[string]int{}, encoder: httprules.NewEncoder(httprules.EncodeConfig{})}
 }
 
 func (t *Traffic) add(key []byte, request *input.Request) {

@@ -18,7 +18,7 @@ func benchmarkLines() (lines [][]byte) {
 }
 
 func BenchmarkShip(b *testing.B) {
-	lines, encoder := benchmarkLines(), NewEncoder(Masking{})
+	lines, encoder := benchmarkLines(), NewEncoder(EncodeConfig{})
 	parser, _ := input.NewRequestParser(input.Config{})
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
@@ -30,7 +30,7 @@ func BenchmarkExtract(b *testing.B) {
 	var records []stored
 	var request shipped
 	var seen evidence
-	encoder := NewEncoder(Masking{})
+	encoder := NewEncoder(EncodeConfig{})
 	parser, _ := input.NewRequestParser(input.Config{})
 	for _, line := range benchmarkLines() {
 		encoder.Encode(parser.Parse(line))

@@ -1,13 +1,12 @@
 package httprules
 
 import (
-	"cmp"
-	"encoding/json"
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
+	"github.com/evenkeel/evenkeel/internal/input"
 
 	"github.com/evenkeel/evenkeel/internal/recordjson"
 )
@@ -26,82 +25,164 @@ const jsonPrefix = "body"
 
 type pair struct{ name, value string }
 
-// request is an HTTP request, whatever it was logged in.
-type request struct {
-	time, client, status string
-	method, host, path   string
-	query                string // as in a URL
-	parameters           []pair // of the query, where the log has already split it
-	headers              []pair
-	form                 []pair
-	bodyType, body       string
-}
+// EncodeConfig says what a request's record holds.
+type EncodeConfig struct {
+	Masking Masking
 
-func (r *request) header(name string) string {
-	for _, h := range r.headers {
-		if strings.EqualFold(h.name, name) {
-			return h.value
-		}
-	}
-	return ""
+	// Templates keys /orders/42 as /orders/{id}, and makes the id a field.
+	Templates bool
+
+	// Include names more logged fields for the record, as input.Request.Field knows them.
+	Include []string
 }
 
 // Encoder turns requests into records. What it returns is valid until its next call.
 type Encoder struct {
+	config EncodeConfig
 	masker masker
+	found  []bool // by config.Include: some request had it
+
+	// Most requests repeat the names and the user agents of others, and judging them is most of the work.
+	method, query, headers, form, ids, logged textFields
+	browsers                                  memo[string] // referrers and user agents, masked and as JSON
 
 	key, value []byte
 	omitted    string
 	repeats    map[string]int // of the names in value
 	fieldsAt   int
+	pathIDs    []pair
+	scratch    []byte
+}
+
+// textFields are the fields of one part of a request, such as the query, by their names there.
+type textFields struct {
+	prefix string
+	names  memo[textField]
+}
+
+type textField struct {
+	name   string // in the record
+	secret bool
 }
 
 // NewEncoder returns an encoder, which is for one goroutine.
-func NewEncoder(masking Masking) *Encoder {
-	return &Encoder{masker: masker{Masking: masking}, repeats: map[string]int{}, key: []byte{}}
+func NewEncoder(config EncodeConfig) *Encoder {
+	e := &Encoder{config: config, masker: masker{Masking: config.Masking}, found: make([]bool, len(config.Include)), repeats: map[string]int{}, key: []byte{}}
+	e.query.prefix, e.headers.prefix, e.form.prefix, e.ids.prefix, e.logged.prefix = "query.", "header.", "form.", "path.", "log."
+	return e
 }
 
-// Key is the host and the path of the latest request.
+// Key is the host and the path, or its template, of the latest request.
 func (e *Encoder) Key() []byte { return e.key }
 
 // Value is the latest request's record.
 func (e *Encoder) Value() []byte { return e.value }
 
-func (e *Encoder) encode(r *request) {
-	e.masker.field("")
-	e.key = append(append(e.key[:0], e.masker.accounts(r.host[strings.LastIndexByte(r.host, '@')+1:])...), e.masker.inside(r.path)...)
+// Incomplete reports whether a part of the latest request was left out.
+func (e *Encoder) Incomplete() bool { return e.omitted != "" }
+
+// NeverFound lists the fields to include that no request has had so far.
+func (e *Encoder) NeverFound() (names []string) {
+	for i, name := range e.config.Include {
+		if !e.found[i] {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Encode makes the key and the record of a request.
+func (e *Encoder) Encode(r *input.Request) {
 	e.omitted = ""
 	clear(e.repeats)
+	e.encodeKey(r)
 
 	e.value = append(e.value[:0], `{"v":1`...)
-	if r.time != "" {
-		e.value = recordjson.AppendString(append(e.value, `,"time":`...), r.time)
+	if len(r.Time) > 0 {
+		e.scratch = r.AppendTime(e.scratch[:0])
+		e.value = recordjson.AppendString(append(e.value, `,"time":`...), e.scratch)
 	}
-	if r.client != "" {
-		e.value = recordjson.AppendString(append(e.value, `,"client":`...), e.masker.accounts(r.client))
+	if len(r.Client) > 0 {
+		e.value = recordjson.AppendString(append(e.value, `,"client":`...), e.masker.accounts(view(r.Client)))
 	}
-	if len(r.status) == 3 && allDigits(r.status) && r.status[0] != '0' {
-		e.value = append(append(e.value, `,"status":`...), r.status...)
+	if len(r.Status) == 3 && allDigits(view(r.Status)) && r.Status[0] != '0' {
+		e.value = append(append(e.value, `,"status":`...), r.Status...)
 	}
 	e.value = append(e.value, `,"fields":{`...)
 	e.fieldsAt = len(e.value)
-	if r.method != "" {
-		e.addText("", "method", r.method)
+	if len(r.Method) > 0 {
+		e.addText(&e.method, "method", view(r.Method))
 	}
-	e.addQuery("query.", r.query)
-	for _, p := range r.parameters {
-		e.addText("query.", p.name, p.value)
+	for _, id := range e.pathIDs { // They are masked already, by what comes before them in the path.
+		if field := e.textField(&e.ids, id.name); field.secret {
+			e.add(field.name, Masked, false)
+		} else {
+			e.add(field.name, id.value, false)
+		}
 	}
-	for _, h := range r.headers {
-		name, value := e.mask(h.name, h.value) // while capitals still part the name's words
-		e.add("header."+strings.ToLower(name), value, false)
-	}
+	e.addQuery(&e.query, view(r.Query))
+	e.addPairs(&e.query, r.Parameters)
+	e.addPairs(&e.headers, r.Headers)
+	e.addBrowser(r, "referer", r.Referrer)
+	e.addBrowser(r, "user-agent", r.Agent)
+	e.addIncluded(r)
 	e.addBody(r)
 	e.value = append(e.value, '}')
 	if e.omitted != "" {
 		e.value = recordjson.AppendString(append(e.value, `,"omitted":`...), e.omitted)
 	}
 	e.value = append(e.value, '}')
+}
+
+func (e *Encoder) encodeKey(r *input.Request) {
+	e.masker.field("")
+	host := view(r.Host[bytes.LastIndexByte(r.Host, '@')+1:])
+	e.key = append(e.key[:0], e.masker.accounts(host)...)
+	if path := e.masker.inside(view(r.Path)); e.config.Templates {
+		e.key, e.pathIDs = appendTemplate(e.key, e.pathIDs[:0], path)
+	} else {
+		e.key = append(e.key, path...)
+	}
+}
+
+func header(r *input.Request, name string) []byte {
+	for _, h := range r.Headers {
+		if strings.EqualFold(view(h.Name), name) {
+			return h.Value
+		}
+	}
+	return nil
+}
+
+// addBrowser adds a header that logs have a field for, unless it is among the others too.
+func (e *Encoder) addBrowser(r *input.Request, name string, value []byte) {
+	if len(value) == 0 || len(header(r, name)) > 0 {
+		return
+	}
+	field := e.textField(&e.headers, name)
+	if e.masker.field(name); field.secret || e.masker.keepAccounts {
+		e.addText(&e.headers, name, view(value))
+		return
+	}
+	e.add(field.name, e.browsers.get(view(value), func(text string) string {
+		e.scratch = recordjson.AppendString(e.scratch[:0], e.masker.inside(text))
+		return string(e.scratch)
+	}), true)
+}
+
+// addIncluded gives an empty value for one that is missing, as the size of a 304 is, so that the request still fits its rule.
+func (e *Encoder) addIncluded(r *input.Request) {
+	for i, name := range e.config.Include {
+		value := r.Field(name)
+		if name == "duration" {
+			if took, known := r.Took(); known { // Always with a fraction, or a rule might learn that it is an integer.
+				e.scratch = strconv.AppendFloat(e.scratch[:0], took.Seconds(), 'f', 6, 64)
+				value = e.scratch
+			}
+		}
+		e.found[i] = e.found[i] || value != nil
+		e.addText(&e.logged, name, view(value))
+	}
 }
 
 func (e *Encoder) omit(format string, limit int) {
@@ -148,22 +229,35 @@ func (e *Encoder) add(name, value string, raw bool) {
 	e.value = out
 }
 
-func (e *Encoder) mask(name, value string) (safeName, safeValue string) {
-	e.masker.field(name)
-	safeName = e.masker.inside(name)
-	// A name that holds a secret is a text cut at its first "=", and the rest may hold more.
-	if safeName == Masked || e.masker.secret(name) {
-		return safeName, Masked
+func (e *Encoder) textField(part *textFields, name string) textField {
+	return part.names.get(name, func(name string) textField {
+		e.masker.field("")
+		safeName := e.masker.inside(name) // while capitals still part the name's words
+		// A name that holds a secret is a text cut at its first "=", and the rest may hold more.
+		secret := safeName == Masked || e.masker.secret(name)
+		if part == &e.headers {
+			safeName = strings.ToLower(safeName)
+		}
+		return textField{strings.Clone(part.prefix + safeName), secret}
+	})
+}
+
+func (e *Encoder) addText(part *textFields, name, value string) {
+	if field := e.textField(part, name); field.secret {
+		e.add(field.name, Masked, false)
+	} else {
+		e.masker.field(name)
+		e.add(field.name, e.masker.inside(value), false)
 	}
-	return safeName, e.masker.inside(value)
 }
 
-func (e *Encoder) addText(prefix, name, value string) {
-	name, value = e.mask(name, value)
-	e.add(prefix+name, value, false)
+func (e *Encoder) addPairs(part *textFields, pairs []input.Pair) {
+	for _, p := range pairs {
+		e.addText(part, view(p.Name), view(p.Value))
+	}
 }
 
-func (e *Encoder) addQuery(prefix, query string) {
+func (e *Encoder) addQuery(fields *textFields, query string) {
 	for part := range strings.SplitSeq(query, "&") {
 		if part == "" {
 			continue
@@ -172,82 +266,6 @@ func (e *Encoder) addQuery(prefix, query string) {
 			return
 		}
 		name, value, _ := strings.Cut(part, "=")
-		e.addText(prefix, unescapeQuery(name), unescapeQuery(value))
+		e.addText(fields, unescapeQuery(name), unescapeQuery(value))
 	}
-}
-
-// addBody ships no body that it cannot take apart, since it could not mask it.
-func (e *Encoder) addBody(r *request) {
-	bodyType := strings.ToLower(cmp.Or(r.bodyType, r.header("content-type")))
-	body := strings.TrimSpace(r.body)
-	isForm := strings.Contains(bodyType, "x-www-form-urlencoded")
-	switch {
-	case len(r.form) > 0 && (body == "" || !isForm):
-		for _, p := range r.form {
-			e.addText("form.", p.name, p.value)
-		}
-	case body == "":
-	case len(body) > MaxBodyBytes:
-		e.omit("a body of over %d MiB", MaxBodyBytes>>20)
-	case (body[0] == '{' || body[0] == '[') && json.Valid([]byte(body)): // often sent under another type
-		e.masker.field("")
-		e.addJSON(jsonPrefix, gjson.Parse(body), 0)
-	case isForm && startsAsForm(body) || bodyType == "" && looksLikeForm(body):
-		e.addQuery("form.", body)
-	default:
-		e.omit("a body of %d bytes that is neither a form nor valid JSON", len(r.body))
-	}
-}
-
-// startsAsForm doubts the content type, which curl -d gives to any body.
-func startsAsForm(body string) bool {
-	name, _, _ := strings.Cut(body, "=")
-	return !strings.ContainsAny(name, "{\r\n<>\"") && !strings.HasPrefix(name, "--")
-}
-
-func looksLikeForm(body string) bool {
-	return startsAsForm(body) && strings.Contains(body, "=") && !strings.ContainsAny(body, " \r\n<>\"")
-}
-
-func (e *Encoder) addJSON(name string, value gjson.Result, depth int) {
-	switch {
-	case value.Type == gjson.String:
-		e.add(name, e.masker.inside(value.Str), false)
-	case value.Type == gjson.Number && e.masker.accounts(value.Raw) != value.Raw:
-		e.add(name, Masked, false)
-	case value.Type != gjson.JSON:
-		e.add(name, value.Raw, true)
-	case depth == MaxDepth:
-		e.omit("JSON nested deeper than %d", MaxDepth)
-	case len(name) > MaxNameBytes:
-		e.add(name, "", false) // which refuses it
-	default:
-		if e.addMembers(name, value, depth+1) == 0 {
-			e.add(name, strings.Join(strings.Fields(value.Raw), ""), true) // {} or []
-		}
-	}
-}
-
-func (e *Encoder) addMembers(name string, value gjson.Result, depth int) (members int) {
-	isObject, labelled, kept := value.IsObject(), e.masker.labelled(value), e.masker.keepAccounts
-	value.ForEach(func(key, member gjson.Result) bool {
-		members++
-		if e.masker.keepAccounts = kept; isObject {
-			e.masker.field(key.Str)
-		}
-		switch {
-		case e.full():
-			return false
-		case !isObject && labelled && members == 2:
-			e.add(name+"[1]", Masked, false)
-		case !isObject:
-			e.addJSON(name+"["+strconv.Itoa(members-1)+"]", member, depth)
-		case e.masker.secret(key.Str) || labelled && strings.HasPrefix(strings.ToLower(key.Str), "value"):
-			e.add(name+"."+e.masker.inside(key.Str), Masked, false)
-		default:
-			e.addJSON(name+"."+e.masker.inside(key.Str), member, depth)
-		}
-		return true
-	})
-	return members
 }

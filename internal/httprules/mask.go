@@ -45,8 +45,9 @@ var (
 )
 
 const (
-	rememberedNames = 4096
-	longestMaskName = 128 // of the text before an "=" that is taken for its name
+	rememberedNames   = 4096
+	longestRemembered = 512 // bytes
+	longestMaskName   = 128 // of the text before an "=" that is taken for its name
 )
 
 type masker struct {
@@ -56,7 +57,7 @@ type masker struct {
 	keepAccounts  bool // while the value in hand is of a field that Keep names
 }
 
-// memo remembers judgements of names, in bounded memory.
+// memo remembers judgements of short texts, in bounded memory.
 type memo[T any] map[string]T
 
 func (m *memo[T]) get(name string, judge func(string) T) T {
@@ -65,7 +66,7 @@ func (m *memo[T]) get(name string, judge func(string) T) T {
 		if *m == nil || len(*m) >= rememberedNames {
 			*m = memo[T]{}
 		}
-		if verdict = judge(name); len(name) <= longestMaskName {
+		if verdict = judge(name); len(name) <= longestRemembered {
 			(*m)[strings.Clone(name)] = verdict
 		}
 	}

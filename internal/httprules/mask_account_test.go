@@ -36,7 +36,7 @@ func TestAccountNumbersAreMaskedWhereverTheyAre(t *testing.T) {
 			lines = append(lines, `{"url":"/p","body":{"a":[`+number+`],"b":`+number+`.0}}`, `{"url":"/p","host":"`+number+`.example"}`)
 		}
 		for _, line := range lines {
-			got := readOne(t, line, ReadConfig{})
+			got := readOne(t, line, reading{})
 			if !strings.Contains(got, Masked) || strings.Contains(got, number[:4]) || strings.Contains(got, number[len(number)-3:]) {
 				t.Errorf("%s gives %s", line, got)
 			}
@@ -71,7 +71,7 @@ func TestOnlyTheAccountNumberIsMasked(t *testing.T) {
 
 func TestAKeptNameKeepsANumberThatLooksLikeACard(t *testing.T) {
 	const line = `{"url":"/ean/N/x/N?ean=N&y=N","referer":"/?ean=N","body":{"ean":[N,{"z":N},"N"],"w":N}}`
-	got := readOne(t, strings.ReplaceAll(line, "N", "4222222222222"), ReadConfig{Masking: Masking{Keep: []string{"ean"}}})
+	got := readOne(t, strings.ReplaceAll(line, "N", "4222222222222"), reading{Masking: Masking{Keep: []string{"ean"}}})
 	want := `/ean/N/x/*** {"v":1,"fields":{"query.ean":"N","query.y":"***","header.referer":"/?ean=N",` +
 		`"body.ean[0]":N,"body.ean[1].z":"***","body.ean[2]":"N","body.w":"***"}}`
 	if got = strings.ReplaceAll(got, "4222222222222", "N"); got != want {

@@ -15,7 +15,7 @@ func quoted(text string) string {
 	return string(encoded)
 }
 
-func wantMasked(t *testing.T, text, secret string, config ReadConfig) {
+func wantMasked(t *testing.T, text, secret string, config reading) {
 	t.Helper()
 	if got := readOne(t, text, config); strings.Contains(got, secret) {
 		t.Errorf("%s\ngives %s", text, got)
@@ -46,8 +46,8 @@ func TestSecretsInTextAreMaskedUnderAnyEncoding(t *testing.T) {
 			`{"url":"/p","referer":"http://h/?a=` + url.QueryEscape("/b?c="+once) + `"}`,
 			post("application/x-www-form-urlencoded", text), // as curl -d sends anything
 		} {
-			wantMasked(t, line, "S3CRET", ReadConfig{})
-			wantMasked(t, line, basic, ReadConfig{})
+			wantMasked(t, line, "S3CRET", reading{})
+			wantMasked(t, line, basic, reading{})
 		}
 	}
 }
@@ -56,7 +56,7 @@ func TestSecretNamesAreKnownHoweverWritten(t *testing.T) {
 	for name := range strings.FieldsSeq("X-AppKey appkey SSHKey X-AuthUser XAuth userpass pswd creds pincode otpCode mfa_code verification_code " +
 		"device_code recoveryCodes code[] user%5Bpin%5D api%255Fkey") {
 		for _, format := range []string{`{"url":"/p?%s=S3CRET"}`, `{"url":"/p","headers":{"%s":"S3CRET"}}`, `{"url":"/p","body":{"%s":"S3CRET"}}`} {
-			wantMasked(t, fmt.Sprintf(format, name), "S3CRET", ReadConfig{})
+			wantMasked(t, fmt.Sprintf(format, name), "S3CRET", reading{})
 		}
 	}
 }
@@ -66,7 +66,7 @@ func TestSecretsBesideTheirNamesAreMasked(t *testing.T) {
 		`[{"Name":"X-Api-Key","Value":"S3CRET"}]`, `[{"op":"replace","path":"/password","value":"S3CRET"}]`,
 		`{"values":["S3CRET"],"type":"password"}`, `{"headers":[["X-Api-Key","S3CRET"]]}`,
 	} {
-		wantMasked(t, post("", body), "S3CRET", ReadConfig{})
+		wantMasked(t, post("", body), "S3CRET", reading{})
 	}
 }
 
@@ -75,10 +75,10 @@ func TestKeysAndUploadsHoldNoSecrets(t *testing.T) {
 		`{"url":"me:S3CRET@h/p"}`, `{"url":"//me:S3CRET@h/p"}`, `{"url":"/p","headers":{"Host":"me:S3CRET@h"}}`,
 		`192.0.2.1 - - [17/May/2015:10:05:03 +0200] "CONNECT me:S3CRET@h:443 HTTP/1.1" 200 5`,
 	} {
-		wantMasked(t, line, "S3CRET", ReadConfig{})
+		wantMasked(t, line, "S3CRET", reading{})
 	}
 	upload := `{"request":{"url":"http://h/","postData":{"mimeType":"multipart/form-data","params":[{"name":"f","fileName":"id.txt","value":"S3CRET"}]}}}`
-	if got := readOne(t, har(upload), ReadConfig{Format: input.FormatHAR}); !strings.HasSuffix(got, `{"form.f":"id.txt"}}`) {
+	if got := readOne(t, har(upload), reading{Format: input.FormatHAR}); !strings.HasSuffix(got, `{"form.f":"id.txt"}}`) {
 		t.Errorf("an upload gives %s", got)
 	}
 }
@@ -88,7 +88,7 @@ func TestOnlyTheSecretsOfAPathAreMasked(t *testing.T) {
 	random := strings.Repeat("a1B2", 9)
 	wantKey := func(path, want string, masking Masking) {
 		t.Helper()
-		if key, _, _ := strings.Cut(readOne(t, `{"url":"`+path+`"}`, ReadConfig{Masking: masking}), " "); key != want {
+		if key, _, _ := strings.Cut(readOne(t, `{"url":"`+path+`"}`, reading{Masking: masking}), " "); key != want {
 			t.Errorf("%s gives %s, want %s", path, key, want)
 		}
 	}

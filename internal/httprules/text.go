@@ -3,11 +3,15 @@ package httprules
 import (
 	"net/url"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/evenkeel/evenkeel/internal/recordjson"
 )
+
+// view is text as a string, without a copy. It must not be kept.
+func view(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }
 
 // validText is s as it reads once recordjson.AppendString has written it.
 func validText(s string) string {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -38,6 +39,10 @@ type Delivery struct {
 	resume   *resumePoint  // nil if there is no input
 	limiter  *rate.Limiter // nil without --rate
 	began    time.Time
+	patient  bool // The input is followed, so a stalled record waits: it would never be read again.
+
+	destination   string       // names the cluster and the first topic, once a spool or a place has needed that
+	closeProducer func() error // waits for Kafka the first time, and then repeats its error
 
 	ctx     context.Context // outlasts the command's by interruptGrace
 	cleanUp []func()
@@ -116,6 +121,7 @@ func (d *Delivery) Open(config evenkeel.ProducerConfig) (err error) {
 	d.spoolDir = config.SpoolDir
 	if d.producer, err = evenkeel.NewProducer(d.cmd.Context(), config); err == nil {
 		d.metrics.WatchProducer(d.producer)
+		d.closeProducer = sync.OnceValue(func() error { return d.producer.Close(d.ctx) })
 	}
 	return err
 }
@@ -152,10 +158,22 @@ func perSecond(n int64, since time.Time) string {
 // Send hands over the record from a line of a file. If only that record is
 // refused, it is counted for the summary. An error means that no more can be sent.
 func (d *Delivery) Send(record *evenkeel.Record, file string, line int64) error {
+	d.resume.reach(file, line)
+	if err := d.admit(record, file, line); err != nil {
+		return err
+	}
+	for {
+		if again, err := d.judge(d.producer.Send(d.ctx, *record), file, line); !again {
+			return err
+		}
+	}
+}
+
+// admit does what has to come before a record is handed over.
+func (d *Delivery) admit(record *evenkeel.Record, file string, line int64) error {
 	if d.limiter != nil {
 		_ = d.limiter.Wait(d.cmd.Context()) // after a signal, what was already read goes at once
 	}
-	d.resume.reach(file, line)
 	if record.Topic != d.topic {
 		d.hashSettled = false
 		if err := d.clearTopic(record.Topic); err != nil {
@@ -167,25 +185,45 @@ func (d *Delivery) Send(record *evenkeel.Record, file string, line int64) error 
 			return NotSentFrom(file, line, err)
 		}
 	}
-	for {
-		err := d.producer.Send(d.ctx, *record)
-		if err == nil {
-			return nil
+	return nil
+}
+
+// judge takes the producer's answer to a record, and says whether to hand it over again.
+func (d *Delivery) judge(answer error, file string, line int64) (again bool, err error) {
+	if answer == nil {
+		return false, nil
+	}
+	switch isStalled := errors.As(answer, new(*evenkeel.StalledError)); {
+	case d.ctx.Err() != nil:
+		return false, NotSentFrom(file, line, input.ErrStopped)
+	case isStalled && (d.spoolDir != "" || d.patient):
+		time.Sleep(spoolRetry) // The producer has said why it has no room.
+		return true, nil
+	case isStalled || errors.Is(answer, evenkeel.ErrTooLarge) || errors.Is(answer, route.ErrNullKey):
+		// A service's summary comes too late. This warns of the 1st, the 2nd, the 4th and so on.
+		if d.refused.Add(file, line); d.patient && d.refused.Count&(d.refused.Count-1) == 0 {
+			d.config.Logger.Warn("a record was refused, and is left out", "file", file, "line", line, "so far", d.refused.Count, "cause", answer)
 		}
-		var stalled *evenkeel.StalledError
-		switch isStalled := errors.As(err, &stalled); {
-		case d.ctx.Err() != nil:
-			return NotSentFrom(file, line, input.ErrStopped)
-		case isStalled && d.spoolDir != "":
-			time.Sleep(spoolRetry) // the spool or the disk is full, and the producer has said so
-		case isStalled || errors.Is(err, evenkeel.ErrTooLarge) || errors.Is(err, route.ErrNullKey):
-			d.refused.Add(file, line)
-			d.lastRefusal = err
-			return nil
-		default:
-			return NotSentFrom(file, line, err)
+		d.lastRefusal = answer
+		return false, nil
+	}
+	return false, NotSentFrom(file, line, answer)
+}
+
+// EachRecord calls send for each record of the input.
+func EachRecord(cmd *cobra.Command, reader *input.Reader, send func() error) error {
+	// A file can be read again from any line, but what was taken from a pipe is sent even after a signal.
+	_, fileBytes := reader.Progress()
+	ctx := cmd.Context()
+	for reader.Scan() {
+		if fileBytes > 0 && ctx.Err() != nil {
+			return NotSentFrom(reader.File(), reader.Line(), input.ErrStopped)
+		}
+		if err := send(); err != nil {
+			return err
 		}
 	}
+	return reader.Err()
 }
 
 // NotSentFrom is the error of an input that stops before a line.

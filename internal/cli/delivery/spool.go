@@ -33,7 +33,8 @@ type topicSpools struct {
 	known       spool.Known
 }
 
-func defaultSpoolBase() (string, error) {
+// stateDir holds the default spools, and the places of followed files.
+func stateDir() (string, error) {
 	state := cmp.Or(os.Getenv("XDG_STATE_HOME"), os.Getenv("LocalAppData"))
 	if state == "" {
 		home, err := os.UserHomeDir()
@@ -42,12 +43,13 @@ func defaultSpoolBase() (string, error) {
 		}
 		state = filepath.Join(home, ".local", "state")
 	}
-	return filepath.Join(state, "evenkeel", "spool"), nil
+	return filepath.Join(state, "evenkeel"), nil
 }
 
 // findSpools asks the cluster only if this run needs a default spool or another has made one.
 func (d *Delivery) findSpools(topic string, needed bool) (spools topicSpools, err error) {
-	base, err := defaultSpoolBase()
+	state, err := stateDir()
+	base := filepath.Join(state, "spool")
 	if err != nil && needed {
 		return spools, adviseSpoolFlags(err)
 	}
@@ -70,6 +72,7 @@ func (d *Delivery) findSpools(topic string, needed bool) (spools topicSpools, er
 	}
 	identity := sha256.Sum256(fmt.Appendf(nil, "%q %q %x", clusterID, topic, topicID))
 	spools.root = filepath.Join(base, fmt.Sprintf("%x", identity[:8]))
+	d.destination = cmp.Or(d.destination, filepath.Base(spools.root))
 	for _, dir := range dirs {
 		// A spool can come to hold other topics, and one in version 1 remembers nothing.
 		known, _ := spool.Recall(nil, dir)

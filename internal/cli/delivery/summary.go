@@ -18,7 +18,7 @@ import (
 // Finish delivers or spools what is left and prints the summary, then the
 // notes. It returns nil only if inputErr is nil and Kafka has every record.
 func (d *Delivery) Finish(inputErr error, notes ...string) error {
-	closeErr := d.producer.Close(d.ctx)
+	closeErr := d.closeProducer()
 	d.Release()
 	stats := d.producer.Stats()
 	for _, line := range slices.Concat(d.summary(stats), flags.Rehearsals(d.producer), notes) {

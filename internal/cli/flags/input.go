@@ -113,8 +113,17 @@ func UnescapeDelimiter(text string) string {
 	})
 }
 
+// InputRead is what has been read, by an input.Reader or from followed files.
+type InputRead interface {
+	Want() input.Want
+	Layouts() []string
+	Unkeyed() input.Tally
+	Skipped() input.Tally
+	Damaged() input.Tally
+}
+
 // InputNotes are a summary's lines about the input: its layouts, and what did not give keyed records.
-func InputNotes(reader *input.Reader) []string {
+func InputNotes(reader InputRead) []string {
 	var notes []string
 	if layouts := reader.Layouts(); len(layouts) > 0 {
 		notes = append(notes, "read as: "+strings.Join(layouts, "; "))

@@ -46,6 +46,26 @@ func TestHTTPRequestsAreShippedLearnedAndSpread(t *testing.T) {
 	http("", "ship", "--format", "xml").WantStatus(2)
 }
 
+func TestTemplatesGiveAnAPIOneRuleForEachMethod(t *testing.T) {
+	t.Parallel()
+	c := clitest.Embedded(t)
+	c.Create(3, nil, "http")
+	var log strings.Builder
+	for n := range 20_000 {
+		fmt.Fprintf(&log, "192.0.2.1 - - [17/May/2015:10:05:03 +0000] \"GET /api/orders/%d HTTP/1.1\" 200 5\n", n)
+	}
+	c.Pipe(log.String(), "http ship -t http --templates --include size,colour").WantStatus(0).WantStderr("no request had these fields of --include: colour")
+	// A commit may fall among the first samples, which then come out before their rule.
+	c.Do("http extract -t http -e -g g").WantStatus(0).WantStderr("Wrote 20,000 records", " 0 misfit", "Released 1 key, with 1 rule.").
+		WantStdout(`"fields":{"method":"GET","path.id":19999,"log.size":5,"log.colour":""},"rule":"fits"}`)
+
+	c.Pipe(`{"method":"PUT","url":"/api/orders/7","body":{"paid":true}}`, "http ship -t http --templates").WantStatus(0)
+	c.Do("http extract -t http -e -g g --samples 1").WantStatus(0).WantStderr("1 fit", "Released 0 keys, with 1 rule.")
+	c.Do("keys pin -t http /api/orders/{id}").WantStatus(0)
+	c.Do("http rules -t http /api/").WantStderr("2 rules").WantStdout("/api/orders/{id} (GET, pinned, 100 samples)",
+		"/api/orders/{id} (PUT, pinned, 1 sample, stored under 'PUT /api/orders/{id}')\n  always  boolean  body.paid")
+}
+
 func TestHTTPExtractGetsPastARecordThatIsTooLarge(t *testing.T) {
 	t.Parallel()
 	cluster := keeltest.New(t, keeltest.Config{Topics: map[string]int32{"http": 1}})

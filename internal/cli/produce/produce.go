@@ -19,7 +19,7 @@ type produceCommand struct {
 	partition int32
 	headers   []string
 
-	json, newTime bool
+	json, newTime, follow bool
 }
 
 func Command() *cobra.Command {
@@ -34,6 +34,9 @@ that Java's client would choose. While a partition is stalled, its records wait
 on disk and the others go on. Records that an earlier run left there go first.
 Without --hash, it stops if the topic's keys were clearly placed by another hash.
 
+--follow reads files as they grow and are rotated, until a signal, and goes on
+where it stopped. Its place only moves past records that are safe.
+
 --json reads what consume --json and spool inspect --records print, and keeps each
 record's topic, partition, time, key, value and headers. -t sends them to
 another topic, and -p -1 places them by their keys.
@@ -41,6 +44,7 @@ another topic, and -p -1 places them by their keys.
 The exit status is 0 only if Kafka has acknowledged every record.`,
 		Example: `  echo 'user-1:hello' | evenkeel produce -b localhost:9092 -t demo -K:
   evenkeel produce -b localhost:9092 -t http --spread hot access.log.gz
+  evenkeel produce -b localhost:9092 -t orders --follow --key customer.id orders.jsonl
   evenkeel produce -F client.properties -t orders --key customer.id orders.jsonl
   evenkeel consume -b localhost:9092 -t orders -e --json | evenkeel produce -b localhost:9092 -t copy --json`,
 		PreRun: func(cmd *cobra.Command, _ []string) {
@@ -55,9 +59,10 @@ The exit status is 0 only if Kafka has acknowledged every record.`,
 	c.input.Register(cmd)
 	cmd.Flags().Int32VarP(&c.partition, "partition", "p", 0, "send every record to this `partition`")
 	cmd.Flags().StringArrayVarP(&c.headers, "header", "H", nil, "add a header, as `name=value`, or a name alone for a null value; may be repeated")
+	cmd.Flags().BoolVar(&c.follow, "follow", false, delivery.FollowHelp)
 	cmd.Flags().BoolVarP(&c.json, "json", "J", false, "read whole records, as consume --json prints them")
 	cmd.Flags().BoolVar(&c.newTime, "new-time", false, "with --json, give records the time of sending, not their own")
-	for _, flag := range []string{"key-delimiter", "key", "strip-query", "format", "log-format", "field", "no-header", "null-empty"} {
+	for _, flag := range []string{"key-delimiter", "key", "strip-query", "format", "log-format", "field", "no-header", "null-empty", "follow"} {
 		cmd.MarkFlagsMutuallyExclusive("json", flag)
 	}
 	for _, flag := range []string{"spread", "follow-lag", "strategy", "fix", "null-keys"} {
@@ -85,6 +90,18 @@ func (c *produceCommand) run(cmd *cobra.Command, files []string) error {
 	if c.newTime {
 		return term.Usagef("--new-time needs --json: other records have no time of their own")
 	}
+	recordOf := func(reader *input.Reader) *evenkeel.Record {
+		record.Key, record.Value = reader.Key(), reader.Value()
+		return &record
+	}
+	if c.follow {
+		d, err := delivery.StartFollowing(cmd, &c.producer, &c.input, files)
+		if err != nil {
+			return err
+		}
+		err = d.Run(recordOf)
+		return d.Finish(err, flags.InputNotes(d.Files)...)
+	}
 	reader, err := c.input.Open(cmd, files)
 	if err != nil {
 		return err
@@ -95,25 +112,6 @@ func (c *produceCommand) run(cmd *cobra.Command, files []string) error {
 		return err
 	}
 	d.ShowProgress(reader.Progress)
-	err = eachLine(cmd, reader, func() error {
-		record.Key, record.Value = reader.Key(), reader.Value()
-		return d.Send(&record, reader.File(), reader.Line())
-	})
+	err = delivery.EachRecord(cmd, reader, func() error { return d.Send(recordOf(reader), reader.File(), reader.Line()) })
 	return d.Finish(err, flags.InputNotes(reader)...)
-}
-
-// eachLine calls send for each record of the input.
-func eachLine(cmd *cobra.Command, reader *input.Reader, send func() error) error {
-	// A file can be read again from any line, but what was taken from a pipe is sent even after a signal.
-	_, fileBytes := reader.Progress()
-	ctx := cmd.Context()
-	for reader.Scan() {
-		if fileBytes > 0 && ctx.Err() != nil {
-			return delivery.NotSentFrom(reader.File(), reader.Line(), input.ErrStopped)
-		}
-		if err := send(); err != nil {
-			return err
-		}
-	}
-	return reader.Err()
 }

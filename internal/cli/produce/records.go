@@ -69,7 +69,7 @@ func (c *produceCommand) sendRecords(cmd *cobra.Command, files []string, given e
 			return err
 		}
 	}
-	err = eachLine(cmd, reader, s.sendLine)
+	err = delivery.EachRecord(cmd, reader, s.sendLine)
 	if s.delivery == nil {
 		if err == nil {
 			fmt.Fprintln(cmd.ErrOrStderr(), "The input holds no records.")

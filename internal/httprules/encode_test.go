@@ -3,8 +3,6 @@ package httprules
 import (
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -13,19 +11,37 @@ import (
 	"github.com/evenkeel/evenkeel/internal/input"
 )
 
-// read gives each request as its key, a space and its value.
-func read(text string, config ReadConfig) (records []string, r *Reader, err error) {
-	config.Stdin = strings.NewReader(text)
-	if r, err = Open(nil, config); err != nil {
-		return nil, nil, err
-	}
-	for r.Scan() {
-		records = append(records, string(r.Key())+" "+string(r.Value()))
-	}
-	return records, r, r.Err()
+// reading is what the flags of http ship say.
+type reading struct {
+	Format    input.Format
+	LogFormat string
+	Fields    map[string]string
+	Masking   Masking
+	Templates bool
+	Include   []string
 }
 
-func readOne(t *testing.T, text string, config ReadConfig) string {
+// encodeAll calls visit for each request of a text.
+func encodeAll(text string, c reading, visit func(*Encoder)) error {
+	r, err := input.Open(nil, input.Config{Want: input.WantRequests, Format: c.Format, LogFormat: c.LogFormat, Fields: c.Fields, Stdin: strings.NewReader(text)})
+	if err != nil {
+		return err
+	}
+	for e := NewEncoder(EncodeConfig{c.Masking, c.Templates, c.Include}); r.Scan(); visit(e) {
+		e.Encode(r.Request())
+	}
+	return r.Err()
+}
+
+// read gives each request as its key, a space and its value.
+func read(text string, config reading) (records []string, incomplete bool, err error) {
+	err = encodeAll(text, config, func(e *Encoder) {
+		records, incomplete = append(records, string(e.Key())+" "+string(e.Value())), e.Incomplete()
+	})
+	return records, incomplete, err
+}
+
+func readOne(t *testing.T, text string, config reading) string {
 	t.Helper()
 	records, _, err := read(text, config)
 	if err != nil || len(records) != 1 {
@@ -47,7 +63,7 @@ func har(entries ...string) string {
 func TestRequestsAreShippedAsDocumented(t *testing.T) {
 	for _, c := range []struct {
 		input  string
-		config ReadConfig
+		config reading
 		want   string
 	}{
 		{
@@ -74,13 +90,27 @@ func TestRequestsAreShippedAsDocumented(t *testing.T) {
 		},
 		{
 			input:  `{"host":"machine","url":"/other","r":{"where":"/p"}}`,
-			config: ReadConfig{Fields: map[string]string{"path": "r.where", "host": ""}},
+			config: reading{Fields: map[string]string{"path": "r.where", "host": ""}},
 			want:   `/p {"v":1,"fields":{}}`,
+		},
+		{
+			input:  `{"url":"/users/7/token/8f3a/cards/4111111111111111.json?a=1"}`,
+			config: reading{Templates: true},
+			want:   `/users/{id}/token/{id2}/cards/{id3}.json {"v":1,"fields":{"path.id":"7","path.id2":"***","path.id3":"***","query.a":"1"}}`,
+		},
+		{
+			input: `"GET /p HTTP/1.1" 304 - 2 "a=b" "paid by 4111 1111 1111 1111" eu`,
+			config: reading{
+				LogFormat: `"$request" $status $body_bytes_sent $request_time "$http_cookie" "$note" $region`,
+				Include:   []string{"size", "duration", "http_cookie", "note", "region"},
+			},
+			want: `/p {"v":1,"status":304,"fields":{"method":"GET",` +
+				`"log.size":"","log.duration":"2.000000","log.http_cookie":"***","log.note":"paid by ***","log.region":"eu"}}`,
 		},
 		{
 			input: har(`{"startedDateTime":"then","response":{"status":0},"request":{"method":"POST","url":"http://h/p?a=1","queryString":[{"name":"a","value":"1"}],` +
 				`"headers":[{"name":":path","value":"/p"},{"name":"A","value":"b"}],"postData":{"mimeType":"multipart/form-data","text":"--x","params":[{"name":"f","value":"g"}]}}}`),
-			config: ReadConfig{Format: input.FormatHAR},
+			config: reading{Format: input.FormatHAR},
 			want:   `h/p {"v":1,"time":"then","fields":{"method":"POST","query.a":"1","header.a":"b","form.f":"g"}}`,
 		},
 	} {
@@ -112,13 +142,13 @@ func TestSecretsAreMaskedWhereverTheyAre(t *testing.T) {
 		lines = append(lines, fmt.Sprintf(`{"url":"/p?%[1]s=S3CRET","headers":{"%[1]s":"S3CRET"},"body":{"a":{"%[1]s":"S3CRET"}}}`, name))
 	}
 	for _, line := range lines {
-		if got := readOne(t, line, ReadConfig{}); strings.Contains(got, "S3CRET") {
+		if got := readOne(t, line, reading{}); strings.Contains(got, "S3CRET") {
 			t.Errorf("%s gives %s", line, got)
 		}
 	}
 	const line = `{"url":"/p?author=a&keyword=b&country_code=c&passenger=d&email=e&key=f"}`
 	for masked, masking := range map[string]Masking{"key": {}, "email": {Also: []string{"EMAIL"}, Keep: []string{"key"}}, "": {Off: true}} {
-		got := readOne(t, line, ReadConfig{Masking: masking})
+		got := readOne(t, line, reading{Masking: masking})
 		if want := min(len(masked), 1); strings.Count(got, Masked) != want || strings.Count(got, masked+`":"`+Masked) != want {
 			t.Errorf("%+v gives %s, want only %q masked", masking, got, masked)
 		}
@@ -135,34 +165,26 @@ func TestARequestOverALimitIsShippedInPart(t *testing.T) {
 		"over 1024 bytes":  post("", `{"`+strings.Repeat("n", 2000)+`":{"a":1}}`),
 		"beyond 512 KiB":   post("", `["`+strings.Repeat("v", MaxFieldBytes)+`"]`),
 	} {
-		records, r, err := read(line, ReadConfig{})
-		if err != nil || len(records) != 1 || !strings.Contains(gjson.Get(records[0][3:], "omitted").Str, want) || r.Incomplete.Count != 1 {
+		records, incomplete, err := read(line, reading{})
+		if err != nil || len(records) != 1 || !strings.Contains(gjson.Get(records[0][3:], "omitted").Str, want) || !incomplete {
 			t.Errorf("got %.200q, %v, want %q", records, err, want)
 		}
 	}
-	if got := readOne(t, post("", strings.Repeat("[", 32)+strings.Repeat("]", 32)), ReadConfig{}); strings.Contains(got, "omitted") {
+	if got := readOne(t, post("", strings.Repeat("[", 32)+strings.Repeat("]", 32)), reading{}); strings.Contains(got, "omitted") {
 		t.Errorf("JSON at the limit gives %s", got)
-	}
-}
-
-func TestLinesWithoutARequestAreCounted(t *testing.T) {
-	records, r, err := read("title\n\n{\"url\":\"/a\"}\r\n{\"url\":\"/torn\"\n{\"a\":1}\n\ufeff{\"url\":\"/b\"}", ReadConfig{})
-	if err != nil || len(records) != 2 || r.Skipped().Places() != "stdin line 1, 5" || r.Damaged().Places() != "stdin line 4" {
-		t.Errorf("got %q, %v, with %s skipped and %s damaged", records, err, r.Skipped().Places(), r.Damaged().Places())
 	}
 }
 
 func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
 	entry := `{"request":{"url":"http://h/"}}`
-	asHAR := ReadConfig{Format: input.FormatHAR}
+	asHAR := reading{Format: input.FormatHAR}
 	for _, c := range []struct {
 		input  string
-		config ReadConfig
+		config reading
 		want   string
 	}{
-		{har(entry), ReadConfig{}, "--format har"},
-		{`{"url":"/a"}`, ReadConfig{Fields: map[string]string{"host": "site"}}, `no field "site"`},
-		{"", ReadConfig{Fields: map[string]string{"site": "host"}}, `no part "site"`},
+		{`{"url":"/a"}`, reading{Fields: map[string]string{"host": "site"}}, `no field "site"`},
+		{"", reading{Fields: map[string]string{"site": "host"}}, `no part "site"`},
 		{`{"entries":[]}`, asHAR, "not a HAR file"},
 		{har(entry, entry)[:100], asHAR, "after entry 1: the HAR document is cut short"},
 		{har(entry) + har(entry), asHAR, "more follows"},
@@ -176,13 +198,21 @@ func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
 	}
 }
 
-func TestAMistakeInTheLastFileIsFoundFirst(t *testing.T) {
-	good := filepath.Join(t.TempDir(), "good.har")
-	if err := os.WriteFile(good, []byte(har()), 0o600); err != nil {
-		t.Fatal(err)
+// The reader's buffer is used again, so nothing that the encoder remembers may point into it.
+func TestWhatIsRememberedOfOneRequestDoesNotChangeAnother(t *testing.T) {
+	var lines []string
+	for i := range 3 * rememberedNames {
+		lines = append(lines, fmt.Sprintf(`{"url":"/token/x%[1]dx/%[1]d?a%[1]d=1&pin%[2]d=2","user_agent":"u%[2]d","referer":"/?key=%[1]d","headers":{"H%[2]d":"v"}}`, i, i%7))
 	}
-	if _, err := Open([]string{good, good + ".missing"}, ReadConfig{}); err == nil || !strings.Contains(err.Error(), "missing") {
-		t.Errorf("got %v", err)
+	config := reading{Templates: true}
+	records, _, err := read(strings.Join(lines, "\n"), config)
+	for i := 0; i < len(lines) && err == nil; i += 97 {
+		if alone := readOne(t, lines[i], config); records[i] != alone {
+			t.Fatalf("got %s, and alone %s", records[i], alone)
+		}
+	}
+	if err != nil {
+		t.Error(err)
 	}
 }
 
@@ -192,15 +222,11 @@ func FuzzShipAndExtract(f *testing.F) {
 	f.Add(`{"url":"http://h/p?a=-0.5","headers":[["a","true"]],"body":{"a.b":"1","a":{"b":2},"c":[1,"",{},"2024-01-02"]}}`, false)
 	f.Add(har(`{"request":{"url":"http://h/","postData":{"text":"a=1","params":[{"name":"a"}]}}}`), true)
 	f.Fuzz(func(t *testing.T, text string, isHAR bool) {
-		config := ReadConfig{Stdin: strings.NewReader(text)}
+		config := reading{Templates: len(text)%2 == 0}
 		if isHAR {
 			config.Format = input.FormatHAR
 		}
-		r, err := Open(nil, config)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for r.Scan() {
+		_ = encodeAll(text, config, func(r *Encoder) {
 			var request shipped
 			var seen evidence
 			if !request.parse(string(r.Value())) {
@@ -217,6 +243,6 @@ func FuzzShipAndExtract(f *testing.F) {
 			if err := json.Unmarshal(out.line, &decoded); err != nil || len(decoded.Fields) != len(request.fields) || verdict != Fits && seen.bytes < maxRuleBytes/2 {
 				t.Fatalf("%s gives %s: %v", r.Value(), out.line, err)
 			}
-		}
+		})
 	})
 }
