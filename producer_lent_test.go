@@ -68,7 +68,7 @@ func TestLentValuesMayBeReusedAsSoonAsTheyHaveAnOutcome(t *testing.T) {
 
 func TestSendSyncKeepsNoLentValueWhenItStopsWaiting(t *testing.T) {
 	withRig(t, 1, func(t *testing.T, r *rig) {
-		p := r.producer(evenkeel.ProducerConfig{})
+		p := r.producer(evenkeel.ProducerConfig{Compression: evenkeel.CompressionNone})
 		r.send(p, 1)
 		mustSucceed(t, p.Flush(t.Context()))
 		r.Kill(0)
