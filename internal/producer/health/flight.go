@@ -23,12 +23,13 @@ type Flight struct {
 
 // Deepens reports whether the connection should take another request.
 //
-// A broker serves them one at a time. Behind two heavy ones a third would only
+// A broker serves them one at a time. Behind a heavy one the next would only
 // wait there, when here its batches can grow, and both sides pay by the request
-// and the batch. That does not hold for a distant broker, whose requests are
-// mostly on the wire, and a full batch has nothing more to gain.
+// and the batch. So hundreds of batches go alone. Many bytes get a second request,
+// which is on the wire while the broker works, and more if a full batch waits, as
+// that has nothing to gain. A distant broker's requests are mostly on the wire.
 func (f Flight) Deepens(fullBatchWaits bool) bool {
-	return f.Requests < 2 || f.RoundTrip >= distant || f.Batches < heavyBatches && (f.Bytes < heavyBytes || fullBatchWaits)
+	return f.RoundTrip >= distant || f.Batches < heavyBatches && (f.Requests < 2 || f.Bytes < heavyBytes || fullBatchWaits)
 }
 
 // RequestLimit caps a request of several batches at 1 to 4 MB. Large requests

@@ -27,3 +27,23 @@ func TestRequestsGrowOnlyOnALinkThatCarriesThemPromptly(t *testing.T) {
 		}
 	}
 }
+
+func TestAnotherRequestGoesOnlyIfItWouldNotJustWaitAtTheBroker(t *testing.T) {
+	const near, far = time.Millisecond, 20 * time.Millisecond
+	for _, test := range []struct {
+		Flight
+		full, want bool
+	}{
+		{Flight{RoundTrip: near}, false, true},
+		{Flight{Requests: 4, Batches: 40, Bytes: 40_000, RoundTrip: near}, false, true},
+		{Flight{Requests: 1, Batches: 4, Bytes: 4 << 20, RoundTrip: near}, false, true},
+		{Flight{Requests: 2, Batches: 8, Bytes: 2 << 20, RoundTrip: near}, false, false},
+		{Flight{Requests: 2, Batches: 8, Bytes: 2 << 20, RoundTrip: near}, true, true},
+		{Flight{Requests: 1, Batches: 600, Bytes: 60_000, RoundTrip: near}, true, false},
+		{Flight{Requests: 4, Batches: 2400, Bytes: 8 << 20, RoundTrip: far}, false, true},
+	} {
+		if test.Deepens(test.full) != test.want {
+			t.Errorf("%+v is wrong", test)
+		}
+	}
+}
