@@ -3,7 +3,7 @@ package producer
 import "time"
 
 // recordClock stamps records. Reading the clock costs as much as the rest of
-// Send, so in a burst it is read for one record in sixteen.
+// Send, so in a burst it is read for one record in 64.
 type recordClock struct {
 	last   int64
 	streak int // readings in a row that gave the same millisecond
@@ -23,7 +23,7 @@ func (c *recordClock) read() int64 {
 	if c.streak++; now != c.last {
 		c.last, c.streak = now, 0
 	} else if c.streak >= 32 {
-		c.skip = 15
+		c.skip = 63
 	}
 	return now
 }
