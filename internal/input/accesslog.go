@@ -14,6 +14,7 @@ type keyer struct {
 	notes  *notes
 
 	onlyRequests bool // Other lines are no records.
+	rows         bool // The lines are a table's, which has no comments.
 	isRequest    bool
 	notedPlan    *plan
 	notedTraits  traits
@@ -38,7 +39,7 @@ func (k *keyer) deliver(into *record, found finding, value []byte, line int64) b
 		}
 		return true
 	case found == foundDirective:
-	case !k.onlyRequests && (value[0] != '#' || k.source == fromCells):
+	case !k.onlyRequests && (value[0] != '#' || k.rows):
 		return true
 	case found == foundDamage:
 		k.notes.damaged.Add(k.notes.file, line)
@@ -102,7 +103,7 @@ func newLogParser(lines *Lines, config Config, notes *notes) (*logParser, error)
 		}
 		return keyed && len(unseen) == 0
 	})
-	p.declares = trial.declared[0] != nil
+	p.declares = trial.declared != nil
 	switch {
 	case shown == comments || keyed && len(unseen) == 0:
 		return p, nil

@@ -59,7 +59,7 @@ func (p *tableParser) planRequests(header heading, format Format, config Config)
 	}
 	k := p.requests
 	k.makeRoom(len(folded))
-	k.values, k.source = k.textual, fromCells
+	k.values, k.source, k.rows = k.textual, fromCells, true
 	k.plan = newPlan(&layout{name: strings.ToUpper(string(format)) + " table of requests"}, k.chosen, func(name string) int {
 		if i := slices.Index(header.names, name); i >= 0 {
 			return i

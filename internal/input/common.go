@@ -34,17 +34,26 @@ func (p *RequestParser) matchCommon(line []byte) bool {
 		bracket = bytes.LastIndexByte(line[:quote-2], '[')
 	}
 	end := closingQuote(line, quote+1)
-	if bracket < 2 || line[bracket-1] != ' ' || end < 0 || !startsWithStatus(line[end+1:]) {
+	if bracket < 2 || line[bracket-1] != ' ' || end < 0 {
+		return false
+	}
+	statusEnd := end + 2 + statusLength(line[end+1:])
+	if statusEnd == end+2 {
 		return false
 	}
 	v, r := p.values[:commonSlots], &p.request
-	if n := bracket - len(" - - "); n > 0 && string(line[n:bracket]) == " - - " && bytes.IndexByte(line, ' ') == n {
+	n, space := bracket-len(" - - "), nextByte(line, 0, ' ')
+	switch anonymous := n > 0 && string(line[n:bracket]) == " - - "; {
+	case anonymous && space == n:
 		v[commonHost], v[commonClient], v[commonUser] = nil, line[:n], line[n+3:n+4]
-	} else if !p.readParties(line[:bracket-1]) {
+	case anonymous && startsPlainly(line[space+1:]) && nextByte(line, space+1, ' ') == n && p.isHost(line[:space]):
+		v[commonHost], v[commonClient], v[commonUser] = line[:space], line[space+1:n], line[n+3:n+4]
+		p.traits |= virtualHost
+	case !p.readParties(line[:bracket-1]):
 		return false
 	}
-	v[commonTime], v[commonRequest], v[commonStatus] = line[bracket+1:quote-2], line[quote+1:end], line[end+2:end+5]
-	p.plan, p.rest, p.source = p.common, line[end+5:], fromCommon
+	v[commonTime], v[commonRequest], v[commonStatus] = line[bracket+1:quote-2], line[quote+1:end], line[end+2:statusEnd]
+	p.plan, p.rest, p.source = p.common, line[statusEnd:], fromCommon
 	if len(p.chosen) > 0 {
 		p.readCommonEnding()
 		return p.locate()
@@ -53,8 +62,26 @@ func (p *RequestParser) matchCommon(line []byte) bool {
 	return r.setRequestLine(v[commonRequest])
 }
 
-func startsWithStatus(text []byte) bool {
-	return len(text) >= 4 && text[0] == ' ' && isDigit(text[1]) && isDigit(text[2]) && isDigit(text[3]) && (len(text) == 4 || text[4] == ' ')
+// isHost remembers the latest, which most lines share with the one before.
+func (p *RequestParser) isHost(word []byte) bool {
+	if len(word) == 0 || string(word) != string(p.latestHost) {
+		if kindOf(word) != wordHost || len(bare(word)) != len(word) {
+			return false
+		}
+		p.latestHost = append(p.latestHost[:0], word...)
+	}
+	return true
+}
+
+// statusLength is that of the status after the space that text starts with, or 0. Traefik logs "-" where it has none.
+func statusLength(text []byte) int {
+	if len(text) >= 4 && text[0] == ' ' && isDigit(text[1]) && isDigit(text[2]) && isDigit(text[3]) && (len(text) == 4 || text[4] == ' ') {
+		return 3
+	}
+	if hasPrefix(text, " - ") {
+		return 1
+	}
+	return 0
 }
 
 // readCommonEnding reads what follows the status.
@@ -64,7 +91,7 @@ func (p *RequestParser) readCommonEnding() {
 	if len(rest) == 0 {
 		return
 	}
-	v[commonSize], rest, _ = cutByte(rest[1:], ' ')
+	v[commonSize], rest = cutWord(rest[1:])
 	if v[commonReferrer], rest, _ = cutQuoted(rest); len(rest) == 0 {
 		return
 	}
@@ -89,12 +116,13 @@ func (p *RequestParser) readParties(text []byte) bool {
 	if !isDash(ident) && !isDash(user) {
 		if dash := bytes.LastIndex(text, []byte(" - ")); dash > 0 { // The user's name has spaces.
 			front, ident, user = text[:dash], text[dash+1:dash+2], text[dash+3:]
-		} else if first, _, _ := cutByte(text, ' '); kindOf(first) == wordUnknown {
+		} else if first, _ := cutWord(text); kindOf(first) == wordUnknown {
 			return false // Three words of any kind would pass.
 		}
 	}
-	if len(front) == 0 {
-		return false
+	if len(front) == 0 { // The ident is left out.
+		v[commonClient], v[commonUser] = ident, user
+		return isDash(user) && kindOf(ident) == wordAddress
 	}
 	switch v[commonUser] = user; kindOf(ident) {
 	case wordHost: // lighttpd and many others log the host in the place of the ident.
@@ -120,7 +148,7 @@ func (p *RequestParser) readFront(front []byte) {
 	var host, client, last []byte
 	var unknown bool
 	for word := []byte(nil); front != nil; {
-		word, front, _ = cutByte(front, ' ')
+		word, front = cutWord(front)
 		kind := kindOf(word)
 		if kind == wordNeutral {
 			continue

@@ -71,7 +71,7 @@ func (p *RequestParser) describe() {
 	}
 	if plan.date >= 0 && len(r.Time) > 2 && r.Time[2] == ':' {
 		date := p.text(p.values[plan.date])
-		r.Time = p.scratch.keep(append(append(append(append(p.scratch, date...), 'T'), r.Time...), plan.layout.zone...))
+		r.Time = p.scratch.keep(append(append(append(append(p.scratch, date...), 'T'), r.Time...), plan.zone...))
 	}
 	r.Status, r.Size, r.Duration = p.pick(partStatus), p.pick(partSize), p.pick(partDuration)
 	r.Referrer, r.Agent, r.BodyType, r.Body = p.pick(partReferrer), p.pick(partAgent), p.pick(partBodyType), p.pick(partBody)

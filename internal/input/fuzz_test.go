@@ -47,7 +47,7 @@ func FuzzTable(f *testing.F) {
 // Whatever a line holds, its key is the same whether or not the rest is read, and whatever came before.
 func FuzzAccessLog(f *testing.F) {
 	for _, s := range samples {
-		f.Add(s.line, uint8(len(s.line)))
+		f.Add(s.Line, uint8(len(s.Line)))
 	}
 	f.Add(`h 1.2 - "" [t] "GET http://a@b/\"?c" 200 1 "\\" "`, uint8(0))
 	f.Fuzz(func(t *testing.T, text string, before uint8) {
@@ -55,7 +55,7 @@ func FuzzAccessLog(f *testing.F) {
 		whole, _ := NewRequestParser(Config{})
 		quick, _ := NewRequestParser(Config{})
 		quick.keyOnly = true
-		quick.Parse([]byte(samples[int(before)%len(samples)].line))
+		quick.Parse([]byte(samples[int(before)%len(samples)].Line))
 		if r := whole.Parse([]byte(text)); r != nil {
 			describeRequest(r)
 			if q := quick.Parse([]byte(text)); q == nil || string(q.AppendKey(nil)) != string(r.AppendKey(nil)) {

@@ -58,16 +58,26 @@ type jsonObject struct {
 }
 
 type jsonMember struct {
-	written string // the name in its quotes, and the colon
-	slot    int    // or -1
+	written string    // the name in its quotes, and the colon
+	words   [3]uint64 // the first, middle and last eight bytes of that
+	slot    int       // or -1
 	inside  *jsonObject
 	next    *jsonMember
+}
+
+// isAt compares a name of the usual length without a call.
+func (m *jsonMember) isAt(text []byte) bool {
+	n := len(m.written)
+	if n < 8 || n > 24 || len(text) < n {
+		return hasPrefix(text, m.written)
+	}
+	return wordAt(text, 0) == m.words[0] && wordAt(text, n/2-4) == m.words[1] && wordAt(text, n-8) == m.words[2]
 }
 
 func newJSONFinder(chosen chosenNames, keyOnly bool) *jsonFinder {
 	f := &jsonFinder{slots: map[string]int{}, parents: map[string]bool{}, plans: map[slotSet]*plan{}, values: make([][]byte, mostSlots)}
 	f.keyOnly, f.keySlots = keyOnly && len(chosen) == 0, [2]int{-1, -1}
-	names := append(chosen.names(), strings.Fields(strings.Join(usualNames[:], " "))...)
+	names := append(chosen.names(), strings.Fields(strings.Join(usualNames[:], " ")+" logger")...)
 	for _, l := range namedLayouts {
 		names = append(names, strings.Fields(strings.Join(l.own[:], " ")+" "+strings.ReplaceAll(l.marks, "|", " "))...)
 	}
@@ -131,16 +141,18 @@ func (f *jsonFinder) readObject(o *jsonObject, line []byte, i int) int {
 	}
 	for previous := &o.start; ; {
 		m := previous.next
-		if m != nil && hasPrefix(line[i:], m.written) {
+		if m != nil && m.isAt(line[i:]) {
 			i += len(m.written)
-		} else if m, i = f.readName(o, line, i); m == nil {
+		} else if m, i = f.readName(o, line, skipSpace(line, i)); m == nil {
 			return -1
 		} else {
 			previous.next = m
 		}
 		start := skipSpace(line, i)
 		if line[start] == '"' {
-			i = closingQuote(line, start+1) + 1
+			if i = nextByte(line, start+1, '"') + 1; line[i-2] == '\\' {
+				i = closingQuote(line, start+1) + 1
+			}
 		} else if line[start] == '{' && m.inside != nil {
 			i = f.readObject(m.inside, line, start)
 		} else {
@@ -149,7 +161,7 @@ func (f *jsonFinder) readObject(o *jsonObject, line []byte, i int) int {
 		if f.wanted == 0 {
 			return len(line)
 		}
-		if i <= start || i == len(line) {
+		if i <= start || i >= len(line) {
 			return -1
 		}
 		if m.slot >= 0 && !f.seen.has(m.slot) {
@@ -185,6 +197,9 @@ func (f *jsonFinder) readName(o *jsonObject, line []byte, i int) (*jsonMember, i
 		return m, colon + 1
 	}
 	m = &jsonMember{written: string(line[i : colon+1]), slot: -1}
+	if n := len(m.written); n >= 8 {
+		m.words = [3]uint64{wordAt(line, i), wordAt(line, i+n/2-4), wordAt(line, i+n-8)}
+	}
 	full := o.prefix + string(new(scratch).unescape(name))
 	if slot, ok := f.slots[full]; ok {
 		m.slot = slot
@@ -212,7 +227,7 @@ func skipSpace(line []byte, i int) int {
 // valueEnd is the index after the value that starts at i and is no string, or -1.
 func valueEnd(line []byte, i int) int {
 	if line[i] != '{' && line[i] != '[' {
-		for line[i] != ',' && line[i] != '}' && line[i] > ' ' {
+		for line[i] > ',' && line[i] != '}' || line[i] == '+' {
 			i++
 		}
 		return i

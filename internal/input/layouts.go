@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // layout is one way to log requests. To read another, add it to a table below.
@@ -22,8 +24,9 @@ type layout struct {
 	// own comes before usualNames, and takes its names away from the other parts.
 	own partNames
 
-	unit time.Duration // of the duration
-	zone string        // of a date and a time in separate fields
+	logger string        // what the field "logger" must start with, if it is there
+	unit   time.Duration // of the duration
+	zone   string        // of a date and a time in separate fields
 }
 
 const (
@@ -81,7 +84,7 @@ var commonEndings = []*layout{
 // namedLayouts are those of JSON objects and of #Fields lines. The first whose marks a line has is taken.
 var namedLayouts = []*layout{
 	{
-		name: "Caddy", marks: "request.uri request.host", unit: time.Second,
+		name: "Caddy", marks: "request.uri request.host", logger: "http.log.access", unit: time.Second,
 		own: partNames{
 			partURL: "request.uri", partHost: "request.host", partClient: "request.client_ip request.remote_addr",
 			partProtocol: "request.proto", partUser: "user_id",
@@ -119,7 +122,7 @@ var namedLayouts = []*layout{
 	{name: "Logstash", marks: "@version", own: partNames{partNone: "host path"}},
 	{name: "Vector", marks: "source_type", own: partNames{partNone: "host"}},
 	{name: "CloudFront", marks: "x-edge-location", unit: time.Second, zone: "Z"},
-	{name: "IIS", marks: "s-ip|s-sitename|sc-win32-status cs-uri-stem", unit: time.Millisecond, zone: "Z"},
+	{name: "IIS", marks: "sc-substatus|sc-win32-status|s-sitename cs-uri-stem", unit: time.Millisecond, zone: "Z"},
 	{marks: "cs-uri-stem|cs-uri|cs-uri-path", zone: "Z"},
 	{},
 }
@@ -179,11 +182,14 @@ func (u *layoutsUsed) add(name string, has traits) {
 func (u *layoutsUsed) describe() []string {
 	described := slices.Clone(u.names)
 	for i := range described {
-		joint := " with "
+		var has []string
 		for bit, trait := range traitNames {
 			if u.traits[i]&(1<<bit) != 0 {
-				described[i], joint = described[i]+joint+trait, " and "
+				has = append(has, trait)
 			}
+		}
+		if len(has) > 0 {
+			described[i] += " with " + english.WordSeries(has, "and")
 		}
 	}
 	return described

@@ -2,10 +2,37 @@ package input
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/evenkeel/evenkeel/internal/testing/logsamples"
 )
+
+var (
+	samples  = logsamples.All
+	combined = samples[0].Line
+)
+
+// describeRequest is in the form of a sample's Want.
+func describeRequest(r *Request) string {
+	if r == nil {
+		return "no request"
+	}
+	took := "-"
+	if d, ok := r.Took(); ok {
+		took = d.Round(time.Microsecond).String()
+	}
+	agent := r.Agent
+	for _, header := range r.Headers {
+		if strings.EqualFold(string(header.Name), "user-agent") {
+			agent = header.Value
+		}
+	}
+	return fmt.Sprintf("%s %s %s %s %s %s %s %s %s", r.AppendKey(nil), r.Query, r.Method, r.Status, r.Client, r.AppendTime(nil), r.Size, took, agent)
+}
 
 // readRequests describes each request of a text.
 func readRequests(t *testing.T, config Config, name, text string) (requests []string, r *Reader, err error) {
@@ -23,19 +50,19 @@ func readRequests(t *testing.T, config Config, name, text string) (requests []st
 
 func TestEveryLayoutGivesItsRequestToEveryCommand(t *testing.T) {
 	for _, s := range samples {
-		config, text := Config{LogFormat: s.logFormat}, s.header+s.line+"\n"+s.line+"\n"
+		config, text := Config{LogFormat: s.LogFormat}, s.Header+s.Line+"\n"+s.Line+"\n"
 		got, r, err := readRequests(t, config, "unnamed", text)
 		if err != nil {
-			t.Errorf("%s: %v", s.name, err)
+			t.Errorf("%s: %v", s.Name, err)
 			continue
 		}
-		expect(t, s.name, got, s.want, s.want)
-		expect(t, s.name, r.Layouts(), s.layout)
-		key, _, _ := strings.Cut(s.want, " ")
+		expect(t, s.Name, got, s.Want, s.Want)
+		expect(t, s.Name, r.Layouts(), s.Layout)
+		key := s.Key()
 		for _, config.Want = range []Want{WantRecords, WantKeys} {
 			records := readAll(config, writeFile(t, "unnamed", text))
-			expect(t, s.name, records.keys, key, key)
-			expect(t, s.name, records.values, s.line, s.line)
+			expect(t, s.Name, records.keys, key, key)
+			expect(t, s.Name, records.values, s.Line, s.Line)
 		}
 	}
 }
@@ -53,14 +80,14 @@ func TestEveryLayoutIsReadBehindPrefixesAndAmongOthers(t *testing.T) {
 		parser, _ := NewRequestParser(Config{})
 		for _, before := range samples {
 			for _, s := range samples {
-				if s.logFormat != "" {
+				if s.LogFormat != "" {
 					continue
 				}
-				for line := range strings.Lines(before.header + before.line + "\n" + s.header) {
+				for line := range strings.Lines(before.Header + before.Line + "\n" + s.Header) {
 					parser.Parse([]byte(wrap(strings.TrimSuffix(line, "\n"))))
 				}
-				if got := describeRequest(parser.Parse([]byte(wrap(s.line)))); got != s.want {
-					t.Fatalf("after %s, %s\n got %s\nwant %s", before.name, wrap(s.line), got, s.want)
+				if got := describeRequest(parser.Parse([]byte(wrap(s.Line)))); got != s.Want {
+					t.Fatalf("after %s, %s\n got %s\nwant %s", before.Name, wrap(s.Line), got, s.Want)
 				}
 			}
 		}
@@ -71,7 +98,7 @@ func TestALineThatAContainerSplitIsOneRequest(t *testing.T) {
 	long := strings.Replace(combined, "size=m", strings.Repeat("q", dockerPiece), 1)
 	cut := strings.Index(long, " HTTP/")
 	docker := func(text, stream string) string {
-		return `{"log":"` + quoted(text) + `","stream":"` + stream + `","time":""}` + "\n"
+		return `{"log":"` + strings.ReplaceAll(text, `"`, `\"`) + `","stream":"` + stream + `","time":""}` + "\n"
 	}
 	const cri = "2024-05-12T00:00:17.5Z "
 	for _, text := range []string{
@@ -89,6 +116,8 @@ func TestALineThatAContainerSplitIsOneRequest(t *testing.T) {
 func TestDeclaredFieldsMayChange(t *testing.T) {
 	const text = "#Fields: time cs-uri-stem c-ip\n00:00:17 /a 10.0.0.1\n00:00:17 /torn\n#Fields: time c-ip cs-uri-stem\n00:00:18 10.0.0.1 /b\n00:00:18 ::1 /c d\n"
 	expect(t, "keys", readAll(Config{}, writeFile(t, "u.log", text)).keys, "/a", "<nil>", "/b", "<nil>")
+	expect(t, "quotes and runs of spaces", readText(Config{Want: WantKeys},
+		"#Fields:  cs(User-Agent) cs(Host)  cs-uri-stem\n"+`"x ""y"" z"   "a.example" /a `).keys, "a.example/a")
 	expect(t, "given", readText(Config{LogFormat: "#Fields: c-ip cs-uri-stem"}, "10.0.0.1 /a").keys, "/a")
 }
 
@@ -122,6 +151,11 @@ func TestPastedFormats(t *testing.T) {
 	}
 }
 
+func TestALineThatDoesNotFitAPastedFormatGetsNoKey(t *testing.T) {
+	got := readText(Config{LogFormat: `$remote_addr $host "$request"`}, `::1 h "GET /a"`+"\n"+`::1 ::2 h "GET /a"`)
+	expect(t, "keys", got.keys, "h/a", "<nil>")
+}
+
 func TestOnlyWhatIsPlainlyAHostBecomesOne(t *testing.T) {
 	for line, want := range map[string]string{
 		`{"host":"a.example","path":"/a"}`:                                            "a.example/a",
@@ -131,6 +165,7 @@ func TestOnlyWhatIsPlainlyAHostBecomesOne(t *testing.T) {
 		`{"remote":"10.0.0.1","host":"-","path":"/a","code":"200"}`:                   "/a",
 		`{"@version":"1","host":"web1","method":"GET","path":"/a"}`:                   "/a",
 		`{"@version":"1","host":"web1","path":"/var/log/error.log","message":"oops"}`: "<nil>",
+		`{"logger":"http.log.error","request":{"host":"a.example","uri":"/a"}}`:       "<nil>",
 		`{"host":{"name":"web1"},"url":{"original":"/a?b"}}`:                          "/a",
 		`{"uri":"/a","headers":{"Host":"a.example"}}`:                                 "a.example/a",
 	} {
@@ -139,9 +174,9 @@ func TestOnlyWhatIsPlainlyAHostBecomesOne(t *testing.T) {
 }
 
 func TestFieldsByName(t *testing.T) {
-	byName := map[string]sampleLine{}
+	byName := map[string]logsamples.Sample{}
 	for _, s := range samples {
-		byName[s.name] = s
+		byName[s.Name] = s
 	}
 	for _, c := range [][3]string{
 		{"alb", "error_reason", "-"}, {"alb", "domain_name", "a.example"}, {"s3", "bucket", "shop-files"}, {"haproxy", "backend", "shop"},
@@ -150,11 +185,11 @@ func TestFieldsByName(t *testing.T) {
 		{"docker", "client", "198.51.100.7"}, {"nginx-format", "request_time", "0.025"}, {"combined", "user", "-"},
 	} {
 		s := byName[c[0]]
-		got := readText(Config{KeyFields: c[1:2], LogFormat: s.logFormat}, s.header+s.line)
+		got := readText(Config{KeyFields: c[1:2], LogFormat: s.LogFormat}, s.Header+s.Line)
 		expect(t, c[0]+" by "+c[1], got.keys, c[2])
 	}
-	expect(t, "without the host", readText(Config{Fields: map[string]string{"host": ""}}, byName["vhost"].line).keys, "/shop/items/17")
-	expect(t, "with another", readText(Config{Fields: map[string]string{"host": "bucket"}}, byName["s3"].line).keys, "shop-files/shop/items/17")
+	expect(t, "without the host", readText(Config{Fields: map[string]string{"host": ""}}, byName["vhost"].Line).keys, "/shop/items/17")
+	expect(t, "with another", readText(Config{Fields: map[string]string{"host": "bucket"}}, byName["s3"].Line).keys, "shop-files/shop/items/17")
 	expectError(t, readText(Config{Fields: map[string]string{"host": "site"}}, combined).err, `no field "site"`)
 }
 

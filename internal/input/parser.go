@@ -1,11 +1,9 @@
 package input
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 )
 
 // RequestParser reads the requests of one log, a line at a time. It takes off a line's
@@ -17,15 +15,16 @@ type RequestParser struct {
 	keyOnly  bool // Only Host and Path are needed.
 	asLogged bool // "-" and the log's escapes stay.
 
-	given    *pattern    // the user's format, which shuts out all other layouts
-	declared [2]*pattern // those of the latest #Fields line, for spaces and for tabs
-	patterns []*pattern
-	endings  []*pattern // of the common log
-	common   *plan
-	latest   *pattern // what the latest line of text matched; nil for the common log
-	json     *jsonFinder
-	textual  [][]byte // the values of a line of text
-	fields   map[string]Field
+	given      *pattern     // the user's format, which shuts out all other layouts
+	declared   *declaration // the latest #Fields line
+	patterns   []*pattern
+	endings    []*pattern // of the common log
+	common     *plan
+	latest     *pattern // what the latest line of text matched; nil for the common log
+	latestHost []byte
+	json       *jsonFinder
+	textual    [][]byte // the values of a line of text
+	fields     map[string]Field
 
 	// These describe the current line.
 	request Request
@@ -45,7 +44,7 @@ const (
 	fromCommon             // text whose ending has not been read yet
 	fromEscapedText        // text with JSON's escapes
 	fromJSON
-	fromCells // a table's, whose quotes are undone
+	fromCells // text without escapes
 )
 
 // finding is what a line holds.
@@ -73,6 +72,7 @@ func NewRequestParser(config Config) (*RequestParser, error) {
 		if p.given, err = parseLogFormat(config.LogFormat); err != nil {
 			return nil, fmt.Errorf("--log-format: %w", err)
 		}
+		p.latest = p.given
 		if p.adopt(p.given, p.given.plan.layout, nil); !p.given.plan.hasTarget() {
 			return nil, errors.New("--log-format has no request: it needs $request, $request_uri or $uri, or Apache's %r or %U. " +
 				"Put it in single quotes, or the shell takes each $name away")
@@ -130,10 +130,10 @@ func (p *RequestParser) find(line []byte, depth int) finding {
 	before, found := p.traits, foundOther
 	if depth < mostPrefixes && !startsPlainly(line) {
 		if rest, was := peel(line); len(rest) > 0 {
-			if p.traits |= was; p.latest != nil && p.latest.startsWithTime && was == timestamped && p.matchLayout(p.latest, line) {
-				p.traits = before
+			if was == timestamped && p.latest != nil && p.latest.startsWithTime && !startsWithTimestamp(rest) && p.matchLayout(p.latest, line) {
 				return foundRequest
 			}
+			p.traits |= was
 			if found = p.find(rest, depth+1); found == foundRequest || found == foundDirective {
 				return found
 			}
@@ -149,7 +149,7 @@ func (p *RequestParser) find(line []byte, depth int) finding {
 		return foundRequest
 	case line[0] == '{':
 		p.traits = before
-		return p.findInJSON(bytes.TrimRight(line, " \t\r"), depth)
+		return p.findInJSON(trimEnd(line), depth)
 	}
 	p.traits = before
 	return found
@@ -159,14 +159,8 @@ func (p *RequestParser) matchText(line []byte) bool {
 	if p.given != nil {
 		return p.matchLayout(p.given, line)
 	}
-	if p.declared[0] != nil {
-		pattern := p.declared[0]
-		if bytes.IndexByte(line, '\t') >= 0 {
-			pattern = p.declared[1]
-		}
-		if p.matchLayout(pattern, line) {
-			return true
-		}
+	if p.declared != nil && p.matchDeclared(line) {
+		return true
 	}
 	if p.latest != nil && p.matchLayout(p.latest, line) {
 		return true
@@ -189,7 +183,7 @@ func (p *RequestParser) matchText(line []byte) bool {
 
 func (p *RequestParser) matchLayout(pattern *pattern, line []byte) bool {
 	rest, ok := pattern.match(line, p.textual)
-	if !ok || pattern.whole && len(bytes.TrimSpace(rest)) > 0 {
+	if !ok {
 		return false
 	}
 	p.plan, p.values, p.source = pattern.plan, p.textual, pattern.source
@@ -197,41 +191,6 @@ func (p *RequestParser) matchLayout(pattern *pattern, line []byte) bool {
 		pattern.matchMore(rest, p.values)
 	}
 	return p.locate()
-}
-
-const fieldsDirective = "#Fields:"
-
-func (p *RequestParser) readDirective(line []byte) finding {
-	if hasPrefix(line, fieldsDirective) {
-		p.declare(line)
-		return foundDirective
-	}
-	for _, name := range [...]string{"#Version:", "#Software:", "#Date:", "#Start-Date:", "#End-Date:", "#Remark:"} {
-		if hasPrefix(line, name) {
-			return foundDirective
-		}
-	}
-	return foundOther
-}
-
-// declare reads a #Fields line of the W3C's extended format.
-func (p *RequestParser) declare(line []byte) {
-	names := strings.Fields(string(line[len(fieldsDirective):]))
-	if len(names) == 0 || len(names) > maxColumns {
-		p.declared = [2]*pattern{}
-		return
-	}
-	if p.declared[0] != nil && slices.Equal(names, p.declared[0].names) {
-		return
-	}
-	plan := namedPlan("W3C log", p.chosen, func(name string) int {
-		return slices.IndexFunc(names, func(declared string) bool { return strings.EqualFold(declared, name) })
-	})
-	for i, separator := range []byte(" \t") {
-		p.declared[i] = fieldsPattern(names, separator)
-		p.declared[i].plan = plan
-	}
-	p.makeRoom(len(names))
 }
 
 func (p *RequestParser) findInJSON(line []byte, depth int) finding {
@@ -247,14 +206,19 @@ func (p *RequestParser) findInJSON(line []byte, depth int) finding {
 		return foundDamage
 	}
 	p.plan, p.values, p.source, p.rest = plan, p.json.values, fromJSON, line
-	if p.given == nil && p.locate() {
+	if p.given == nil && p.isAccessLine() && p.locate() {
 		return foundRequest
 	}
 	if inner := p.pick(partLine); len(inner) > 0 && depth < mostPrefixes {
 		p.traits |= wrapped
-		if found := p.find(bytes.TrimRight(inner, "\r\n"), depth+1); found != foundDamage {
+		if found := p.find(trimEnd(inner), depth+1); found != foundDamage {
 			return found
 		}
 	}
 	return foundOther
+}
+
+// isAccessLine turns away the errors and debugging lines in which a server repeats a request.
+func (p *RequestParser) isAccessLine() bool {
+	return p.plan.logger < 0 || hasPrefix(p.text(p.values[p.plan.logger]), p.plan.layout.logger)
 }

@@ -51,15 +51,15 @@ var usualNames = partNames{
 	partRequest:  "request",
 	partHeaders:  "headers request_headers request.headers req.headers",
 	partAgent:    "user_agent http_user_agent httpRequest.userAgent user_agent.original user-agent useragent agent cs(User-Agent)",
-	partReferrer: "referer referrer http_referer httpRequest.referer http.request.referrer http_referrer cs(Referer)",
+	partReferrer: "referer referrer http_referer httpRequest.referer http.request.referrer http_referrer cs(Referer) cs(Referrer)",
 	partBody:     "body request_body request.body",
 	partBodyType: "content_type request_content_type http_content_type",
-	partTime:     "time timestamp @timestamp time_iso8601 time_local ts start_time msec date",
-	partClient: "client client_ip remote_addr request.remote_ip httpRequest.remoteIp client.ip clientip remote_ip remote source.address source.ip " +
+	partTime:     "time timestamp @timestamp time_iso8601 time_local ts start_time time-local msec date",
+	partClient: "client client_ip remote_addr request.remote_ip httpRequest.remoteIp client.ip clientip remote_ip remote ip source.address source.ip " +
 		"req.remoteAddress downstream_remote_address c-ip http_x_forwarded_for x_forwarded_for x-forwarded-for http_x_real_ip",
 	partStatus:   "status response_status status_code response.status httpRequest.status http.response.status_code response_code res.statusCode sc-status",
 	partSize:     "size body_bytes_sent bytes_sent response_bytes response_size httpRequest.responseSize http.response.body.bytes sc-bytes bytes",
-	partDuration: "duration request_time duration_ms duration_us event.duration time-taken",
+	partDuration: "duration request_time duration_ms duration_us event.duration time-taken TimeTakenMS",
 	partUser:     "user remote_user user.name cs-username",
 	partProtocol: "protocol server_protocol httpRequest.protocol cs-protocol-version cs-version",
 	partForm:     "form",
@@ -69,6 +69,7 @@ var usualNames = partNames{
 // durationUnits has the names that settle their own unit. A layout gives that of any other.
 var durationUnits = map[string]time.Duration{
 	"request_time": time.Second, "duration_ms": time.Millisecond, "duration_us": time.Microsecond, "event.duration": time.Nanosecond,
+	"TimeTakenMS": time.Millisecond,
 }
 
 // Parts lists the parts of a request whose field can be named in [Config.Fields].
@@ -118,6 +119,9 @@ type plan struct {
 	slots  [partCount][]int // best first
 	unit   time.Duration
 	date   int // the slot of a date that is logged apart from the time, or -1
+	zone   string
+
+	logger int // the slot of the field "logger" in a layout that asks about it, or -1
 
 	// bareHost is the slot of a field that is only called "host", in a line that has no
 	// client, or -1. Many loggers mean the client by it.
@@ -129,7 +133,7 @@ type plan struct {
 
 // newPlan takes a function that gives the slot of a field, or -1.
 func newPlan(l *layout, chosen chosenNames, find func(name string) int) *plan {
-	p := &plan{layout: l, unit: l.unit, date: -1, bareHost: -1, find: find, found: map[string]int{}}
+	p := &plan{layout: l, unit: l.unit, date: -1, logger: -1, bareHost: -1, find: find, found: map[string]int{}}
 	taken := chosen.names()
 	for _, own := range l.own {
 		taken = append(taken, strings.Fields(own)...)
@@ -152,7 +156,12 @@ func newPlan(l *layout, chosen chosenNames, find func(name string) int) *plan {
 		}
 	}
 	if l.zone != "" {
-		p.date = find("date")
+		if p.date, p.zone = find("date"), l.zone; p.date < 0 {
+			p.date, p.zone = find("date-local"), ""
+		}
+	}
+	if l.logger != "" {
+		p.logger = find("logger")
 	}
 	if slot := find("host"); l.format == "" && chosen[partHost] == "" && len(p.slots[partClient]) == 0 && slices.Contains(p.slots[partHost], slot) {
 		p.bareHost = slot

@@ -18,7 +18,6 @@ type pattern struct {
 	plan     *plan
 	source   source
 
-	whole          bool // Nothing may follow the last field.
 	startsWithTime bool
 }
 
@@ -50,7 +49,6 @@ const (
 	atProtocol               // like atText, after the two spaces of a request line
 	atZone                   // like atText, after the space in a common log's time
 	atSlash                  // before the "/" that starts the next field
-	atTab                    // at the first tab, or at the end
 	atLineEnd
 )
 
@@ -96,17 +94,18 @@ func compile(l *layout, usersOwn bool) (*pattern, error) {
 			s.ends = atSlash
 		case strings.HasSuffix(texts[i], `"`) && strings.HasPrefix(s.until, `"`):
 			s.ends = atQuote
-		case s.until == "" && usersOwn && s.holds != number:
+		case s.until == "" && usersOwn && s.holds != number && !oneWord(name):
 			s.ends = atLineEnd
 		case s.until != "" && s.until[0] != ' ':
 			s.ends = atText
+		case s.until == "":
 		case name == "request":
 			s.ends = atProtocol
 		case name == "time_local":
 			s.ends = atZone
-		case usersOwn && len(s.until) > 1 && s.holds == anything:
+		case usersOwn && len(s.until) > 1 && s.holds == anything && !oneWord(name):
 			s.ends = atText
-		case strings.HasSuffix(name, "forwarded_for") || strings.HasPrefix(name, "upstream_"):
+		case strings.HasSuffix(name, "forwarded_for") || strings.HasPrefix(name, "upstream_") && name != "upstream_service_time":
 			s.ends = atListEnd
 		}
 		if name == "http_x_forwarded_for" && !usersOwn {
@@ -120,6 +119,11 @@ func compile(l *layout, usersOwn bool) (*pattern, error) {
 		p.names = slices.Insert(p.names, p.required, "")
 	}
 	return p, nil
+}
+
+// oneWord keeps a line that does not fit the user's format from putting other fields into its host.
+func oneWord(name string) bool {
+	return name == "remote_addr" || slices.Contains(strings.Fields(usualNames[partHost]), name)
 }
 
 // match fills in the values of the layout's format, and returns what follows them.
@@ -148,78 +152,76 @@ func (p *pattern) matchMore(rest []byte, values [][]byte) {
 }
 
 func matchSteps(steps []step, text []byte, values [][]byte) (rest []byte, matched int) {
-	values = values[:len(steps)]
+	values, from := values[:len(steps)], 0
 	for i := range steps {
 		s := &steps[i]
 		var end int
 		if s.ends == atSpace {
-			if end = bytes.IndexByte(text, ' '); end < 0 {
-				end = len(text)
-			}
-		} else if end = s.end(text); end < 0 {
-			return text, i
+			end = nextByte(text, from, ' ')
+		} else if end = s.end(text, from); end < 0 {
+			return text[from:], i
 		}
-		next := end + len(s.until)
-		if next > len(text) || len(s.until) > 1 && string(text[end:next]) != s.until || s.holds != anything && !s.holds.allows(text[:end]) {
-			return text, i
+		if s.ends == atSpace && !s.followsAt(text, end) || s.holds != anything && !s.holds.allows(text[from:end]) {
+			return text[from:], i
 		}
-		values[i], text = text[:end:end], text[next:]
+		values[i], from = text[from:end:end], end+len(s.until)
 	}
-	return text, len(steps)
+	return text[from:], len(steps)
 }
 
-// end is where the field that starts text ends, or -1.
-func (s *step) end(text []byte) int {
-	from := 0
+// followsAt compares byte by byte, since the text after a field is short.
+func (s *step) followsAt(text []byte, at int) bool {
+	if len(text)-at < len(s.until) {
+		return false
+	}
+	for i := range len(s.until) {
+		if text[at+i] != s.until[i] {
+			return false
+		}
+	}
+	return true
+}
+
+// end is where the field that starts at from ends and until follows, or -1.
+func (s *step) end(text []byte, from int) int {
 	switch s.ends {
 	case atQuote:
-		for {
-			if from = closingQuote(text, from); from < 0 || hasPrefix(text[from:], s.until) {
+		for ; ; from++ {
+			if from = closingQuote(text, from); from < 0 || s.followsAt(text, from) {
 				return from
 			}
 			if len(s.until) > 1 && hasPrefix(text[from:], s.until[:2]) {
 				return -1 // The field ends here, and another layout's text follows.
 			}
-			from++
 		}
 	case atSlash:
-		return bytes.IndexByte(text, '/')
-	case atTab:
-		if end := bytes.IndexByte(text, '\t'); end >= 0 {
-			return end
-		}
-		return len(text)
+		return nextByte(text, from, '/')
 	case atLineEnd:
 		return len(text)
 	case atListEnd:
-		return listEnd(text)
+		if end := listEnd(text, from); s.followsAt(text, end) {
+			return end
+		}
+		return -1
 	case atProtocol:
-		from = bytes.Index(text, []byte(" HTTP/")) + 1
+		from += bytes.Index(text[from:], []byte(" HTTP/")) + 1
 	case atZone:
-		from = bytes.IndexByte(text, ' ') + 1
+		from += bytes.IndexByte(text[from:], ' ') + 1
 	case atSpace, atText:
 	}
-	for {
-		i := bytes.IndexByte(text[from:], s.until[0])
-		if i < 0 {
-			return -1
-		}
-		if from += i; hasPrefix(text[from:], s.until) {
+	for ; from < len(text); from++ {
+		if from = nextByte(text, from, s.until[0]); s.followsAt(text, from) {
 			return from
 		}
-		from++
 	}
+	return -1
 }
 
-func listEnd(text []byte) int {
-	for end := 0; ; end++ {
-		i := bytes.IndexByte(text[end:], ' ')
-		if i < 0 {
-			return len(text)
-		}
-		if end += i; hasPrefix(text[end:], " : ") {
+func listEnd(text []byte, from int) int {
+	for end := from; ; end++ {
+		if end = nextByte(text, end, ' '); hasPrefix(text[end:], " : ") {
 			end += 2
-		} else if end == 0 || text[end-1] != ',' {
+		} else if end == from || end == len(text) || text[end-1] != ',' {
 			return end
 		}
 	}
@@ -235,21 +237,4 @@ func (c content) allows(value []byte) bool {
 		return isDigit(value[0])
 	}
 	return isDash(value) || isAddress(clientOf(value))
-}
-
-// fieldsPattern reads the lines below a #Fields line, whose values one byte parts.
-func fieldsPattern(names []string, separator byte) *pattern {
-	p := &pattern{names: names, required: len(names), steps: make([]step, len(names)), whole: true}
-	for i := range names {
-		if p.steps[i].until = string(separator); separator == '\t' {
-			p.steps[i].ends = atTab
-		}
-		if names[i] == "date" || names[i] == "time" {
-			p.steps[i].holds = moment
-		} else if names[i] == "sc-status" {
-			p.steps[i].holds = number
-		}
-	}
-	p.steps[len(names)-1].until = ""
-	return p
 }

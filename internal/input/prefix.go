@@ -30,20 +30,20 @@ func peel(line []byte) (rest []byte, was traits) {
 		return rest, 0
 	case '[':
 		if hasPrefix(line, "[pod/") {
-			_, rest, _ = cutByte(line, ' ')
+			_, rest = cutWord(line)
 		}
 		return rest, podName
 	case '<':
 		return afterPriority(line), syslogPrefix
 	}
 	if len(line) > 16 && line[3] == ' ' && line[6] == ' ' && line[9] == ':' && line[12] == ':' && monthOf(line) > 0 {
-		_, rest, _ = cutByte(line[15:], ' ')
-		if word, after, _ := cutByte(rest, ' '); !isTag(word) { // It is the machine's name.
+		_, rest = cutWord(line[15:])
+		if word, after := cutWord(rest); !isTag(word) { // It is the machine's name.
 			rest = after
 		}
 		return rest, syslogPrefix
 	}
-	word, rest, _ := cutByte(line, ' ')
+	word, rest := cutWord(line)
 	switch {
 	case startsWithTimestamp(word):
 		return afterTimestamp(rest)
@@ -76,8 +76,8 @@ func afterTimestamp(text []byte) (rest []byte, was traits) {
 	if startsPlainly(text) && hasPrefix(text[max(bytes.IndexByte(text, ' '), 0):], " - ") {
 		return text, timestamped
 	}
-	_, rest, _ = cutByte(text, ' ')
-	if tag, rest, _ := cutByte(rest, ' '); isTag(tag) && text[0] != '{' {
+	_, rest = cutWord(text)
+	if tag, rest := cutWord(rest); isTag(tag) && text[0] != '{' {
 		return rest, syslogPrefix
 	}
 	return text, timestamped
@@ -97,7 +97,7 @@ func afterPriority(line []byte) []byte {
 		return rest
 	}
 	for range 6 { // the version, the time, the machine, the program, its process and the message's type
-		_, rest, _ = cutByte(rest, ' ')
+		_, rest = cutWord(rest)
 	}
 	if hasPrefix(rest, "- ") {
 		return rest[2:]
@@ -116,6 +116,9 @@ func afterPriority(line []byte) []byte {
 
 // afterFileName reads what grep puts in front: "access.log.1:", and with -n a line's number too.
 func afterFileName(line, word []byte) []byte {
+	if len(word) < len("log:::1") {
+		return nil
+	}
 	name, rest, ok := cutByte(word, ':')
 	if !ok || allDigits(rest) || !bytes.Contains(name, []byte("log")) {
 		return nil
@@ -151,7 +154,7 @@ func pieceOf(line []byte) piece {
 		return piece{text, line[end+len(between)], true, !whole && len(text) >= dockerPiece}
 	}
 	if startsWithTimestamp(line) {
-		if _, rest, _ := cutByte(line, ' '); isCRI(rest) {
+		if _, rest := cutWord(line); isCRI(rest) {
 			return piece{text: rest[len("stdout F "):], stream: rest[3], partial: rest[7] == 'P'}
 		}
 	}

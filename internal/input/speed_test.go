@@ -20,8 +20,8 @@ func workloads() []workload {
 	}
 	for _, s := range samples {
 		all = append(all,
-			workload{"key/" + s.name, s.header, s.line, Config{Want: WantKeys, LogFormat: s.logFormat}},
-			workload{"request/" + s.name, s.header, s.line, Config{Want: WantRequests, LogFormat: s.logFormat}})
+			workload{"key/" + s.Name, s.Header, s.Line, Config{Want: WantKeys, LogFormat: s.LogFormat}},
+			workload{"request/" + s.Name, s.Header, s.Line, Config{Want: WantRequests, LogFormat: s.LogFormat}})
 	}
 	return all
 }

@@ -2,6 +2,8 @@ package input
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -45,14 +47,45 @@ func cutByte(text []byte, separator byte) (before, after []byte, found bool) {
 	return text, nil, false
 }
 
+// nextByte is the index of the first c at or after from, or else the text's length. Most fields
+// are so short that a call of bytes.IndexByte costs more than a look at eight bytes at a time.
+func nextByte(text []byte, from int, c byte) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for near := min(from+24, len(text)-8); from <= near; from += 8 {
+		word := wordAt(text, from) ^ ones*uint64(c)
+		if zeros := (word - ones) &^ word & highs; zeros != 0 {
+			return from + bits.TrailingZeros64(zeros)/8
+		}
+	}
+	if i := bytes.IndexByte(text[from:], c); i >= 0 {
+		return from + i
+	}
+	return len(text)
+}
+
+func wordAt(text []byte, i int) uint64 { return binary.LittleEndian.Uint64(text[i : i+8]) }
+
+// cutWord is cutByte for a space that is near.
+func cutWord(text []byte) (word, rest []byte) {
+	if i := nextByte(text, 0, ' '); i < len(text) {
+		return text[:i:i], text[i+1:]
+	}
+	return text, nil
+}
+
+func trimEnd(text []byte) []byte {
+	for len(text) > 0 && text[len(text)-1] <= ' ' {
+		text = text[:len(text)-1]
+	}
+	return text
+}
+
 // closingQuote is the index of the first quote at or after from that no backslash escapes, or -1.
 func closingQuote(text []byte, from int) int {
 	for start := from; ; from++ {
-		i := bytes.IndexByte(text[from:], '"')
-		if i < 0 {
+		if from = nextByte(text, from, '"'); from == len(text) {
 			return -1
 		}
-		from += i
 		slashes := 0
 		for from-slashes > start && text[from-1-slashes] == '\\' {
 			slashes++
@@ -84,7 +117,7 @@ func (s *scratch) unescape(text []byte) []byte {
 		return text
 	}
 	out := *s
-	for ; i >= 0; i = bytes.IndexByte(text, '\\') {
+	for ; i < len(text); i = nextByte(text, 0, '\\') {
 		out, text = appendUnescaped(append(out, text[:i]...), text[i:])
 	}
 	return s.keep(append(out, text...))

@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"io"
 	"os"
 	"regexp"
 	"strconv"
@@ -15,7 +16,9 @@ import (
 	"github.com/evenkeel/evenkeel/internal/cli/flags"
 	"github.com/evenkeel/evenkeel/internal/cli/term"
 	"github.com/evenkeel/evenkeel/internal/demo"
+	"github.com/evenkeel/evenkeel/internal/input"
 	"github.com/evenkeel/evenkeel/internal/testing/clitest"
+	"github.com/evenkeel/evenkeel/internal/testing/logsamples"
 )
 
 func TestTheDemoMeasuresBothActsAndLeavesNothing(t *testing.T) {
@@ -69,6 +72,24 @@ func TestTheDemoChartIsToScale(t *testing.T) {
 `
 	if got := demoChart(outage, []float64{300, 150, 0, 25, 900}); got != want {
 		t.Errorf("got:\n%s", got)
+	}
+}
+
+func TestTheDemoTakesEveryLayout(t *testing.T) {
+	for _, s := range logsamples.All {
+		cmd, in := new(cobra.Command), flags.Input{Want: input.WantKeys, Describe: true}
+		cmd.SetContext(t.Context())
+		cmd.SetErr(io.Discard)
+		if in.Register(cmd); s.LogFormat != "" {
+			_ = cmd.Flags().Set("log-format", s.LogFormat)
+		}
+		traffic, err := fullDemo.traffic(cmd, &in, []string{clitest.TempFile(t, "unnamed", s.Header+s.Line)})
+		if err != nil {
+			t.Fatalf("%s: %v", s.Name, err)
+		}
+		if key, _ := traffic.Busiest(); key != s.Key() {
+			t.Errorf("%s gives the key %q, want %q", s.Name, key, s.Key())
+		}
 	}
 }
 
