@@ -9,7 +9,29 @@ import (
 	"github.com/evenkeel/evenkeel/internal/consumer/dispatch"
 )
 
-// What is here is stored in commits: docs/consuming.md defines it.
+// This is a stored format. A commit with no finished record beyond its offset has
+// empty metadata. Otherwise it has "evenkeel:1:", for version 1, and then these
+// bytes in base64 without padding. A number is an unsigned varint, and a checksum
+// is a CRC-32 (IEEE) in four bytes, the highest first.
+//
+//  1. A number: how far the end lies beyond the committed offset. Records before
+//     the end are finished, except as the entries say.
+//  2. The entries, in order of offset. Each begins with a number: four times its
+//     distance from the entry before, or from the committed offset, plus its tag.
+//  3. The checksum of the topic's id (16 bytes), the partition (4), the committed
+//     offset (8), and the bytes of 1 and 2.
+//
+// The tag says what follows it, and what holds at the entry's offset:
+//
+//	0  nothing           That offset is unfinished.
+//	1  a number          That many offsets from there on are unfinished.
+//	2  a key's checksum  Each record from there on whose key has it is unfinished.
+//	3  a number          The leader epoch from there on is that number less one.
+//
+// Metadata with another beginning or a wrong checksum is ignored. Nothing is
+// skipped from the first record with another leader epoch on, because the log was
+// then rewritten. Metadata is cut to 4,096 characters by lowering the end, and
+// further if a member has more than 128 partitions or the broker's limit is lower.
 
 const (
 	metadataPrefix = "evenkeel:1:"

@@ -74,8 +74,14 @@ func parseLetter(m evenkeel.Message) (Letter, error) {
 // fingerprint names an original record, however many letters there are for it.
 type fingerprint [16]byte
 
-// fingerprintOf is a stored format: docs/replay.md defines it. The time and the
-// bytes tell apart the records of a topic that was deleted and created again.
+// fingerprintOf is a stored format. A note in the ledger is "v1", and then a space
+// and a fingerprint in hexadecimal for each record. A note that cannot be read
+// stops the run.
+//
+// A fingerprint is the first 16 bytes of a SHA-256. That covers the original's
+// partition, offset, time in milliseconds, topic's length and key's length, each as
+// 8 big-endian bytes, and then its topic, key and value. The time and the bytes
+// tell apart the records of a topic that was deleted and created again.
 func fingerprintOf(m evenkeel.Message) fingerprint {
 	hash := sha256.New()
 	var numbers []byte

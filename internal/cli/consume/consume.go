@@ -50,6 +50,14 @@ probes, and resumes.
   EVENKEEL_TIME        milliseconds since 1970
 
 A service gets these as headers, such as Evenkeel-Key, which is percent-encoded.
+With --batch, the only variable is EVENKEEL_RECORDS, their number. --exec gives
+up a record whose key is over 64 KiB, and waits a second after status 75.
+
+A command's output is printed in one piece when it ends, or in whole lines past
+1 MiB. It ends once its background jobs have closed that output too. --timeout
+leaves out the wait for a slow reader, and kills the command's process group.
+Commands outlive a consume that is killed, and can still read their whole stdin.
+If the reader of the output goes away, consume exits quietly with status 1.
 
 -f knows kcat's tokens: %s value, %k key, %S and %K their lengths, %R the value's
 length in 4 bytes, %h headers, %t topic, %p partition, %o offset and %T time.
