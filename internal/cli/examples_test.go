@@ -138,7 +138,7 @@ func TestEveryExampleRuns(t *testing.T) {
 	for name, script := range examples(t) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for _, tool := range []string{"bash", "jq"} {
+			for _, tool := range []string{"bash", "jq", "kcat"} {
 				if _, err := exec.LookPath(tool); err != nil && strings.Contains("bash "+script, tool+" ") {
 					t.Skip(tool, "is not installed")
 				}

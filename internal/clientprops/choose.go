@@ -88,19 +88,21 @@ func (f *File) checkValues(values map[string]Value, overrides *Properties) error
 	return errors.Join(problems...)
 }
 
-// securityName matches the unbound names whose loss could mean plain text.
-var securityName = regexp.MustCompile(`(?i)^spring\.kafka\.((producer|consumer)\.)?(ssl|sasl|security|jaas)`)
+// securityName matches the names whose loss could mean plain text.
+var securityName = regexp.MustCompile(`(?i)kafka\.((producer|consumer)\.)?(ssl|sasl|security|jaas)`)
 
 // sharedClient merges a Spring application's producer and consumer, because one
 // command may be both. It leaves out what the overrides replace.
 func (f *File) sharedClient(v variant, overrides *Properties) (Client, error) {
 	replaced := func(name string, _ Value) bool { return overrides.rank[name] > 0 }
-	shared := Client{Values: map[string]Value{}, Unread: v.values.unreadSources()}
+	// Kafka's own names in such a file are for the application's code to pass on.
+	shared := Client{Values: v.values.plain().under(""), Unread: v.values.unreadSources()}
+	maps.DeleteFunc(shared.Values, replaced)
 	if !f.springKafka {
-		shared.Values = v.values.plain().under("")
-		maps.DeleteFunc(shared.Values, replaced)
 		return shared, nil
 	}
+	known := slices.Concat(connectionNames(), producerNames, consumerNames)
+	maps.DeleteFunc(shared.Values, func(name string, _ Value) bool { return !slices.Contains(known, name) })
 	var described []map[string]Value
 	for _, role := range []Role{ConsumerRole, ProducerRole} {
 		c := springClient(v.values, role)
@@ -111,20 +113,19 @@ func (f *File) sharedClient(v variant, overrides *Properties) (Client, error) {
 			}
 		}
 		if v.values.has(springKafka + string(role) + ".") {
-			described = append(described, c.Values)
+			described = append(described, connectionOf(c.Values))
 		}
-		for _, name := range c.Unbound {
-			if securityName.MatchString(name) {
-				shared.Values[name] = Value{} // It will be refused by this name.
-			}
-		}
+		shared.Unbound = append(shared.Unbound, c.Unbound...)
 	}
-	if len(described) == 1 {
-		maps.Copy(shared.Values, connectionOf(described[0]))
-	} else if len(described) == 2 {
-		if name := difference(connectionOf(described[0]), connectionOf(described[1])); name != "" {
+	if len(described) > 0 {
+		maps.Copy(shared.Values, described[0])
+		if name := difference(described[0], described[len(described)-1]); name != "" {
 			return shared, fmt.Errorf("the producer and the consumer differ in %s: give -X %[1]s=VALUE", name)
 		}
+	}
+	const protocol = "security.protocol"
+	if i := slices.IndexFunc(shared.Unbound, securityName.MatchString); i >= 0 && shared.Values[protocol] == (Value{}) && overrides.Get(protocol) == "" {
+		return shared, fmt.Errorf("%s is not a name that Spring Boot gives to its clients, and %s is not set: give -X %[2]s=VALUE", shared.Unbound[i], protocol)
 	}
 	return shared, nil
 }

@@ -162,6 +162,9 @@ func TestChoosingOneSetOfProperties(t *testing.T) {
 		{"sasl.password=${PASS:-" + secret + "}", "", "unresolved placeholder ${PASS:...}"},
 		{"sasl.password=a${b}c", "", "map[sasl.password:a${b}c]"},
 		{brokers + "spring.kafka.ssl.key-store-location=classpath:k.p12", "", "class path"},
+		{brokers + "spring.kafka.security-protocol=SSL", "", "spring.kafka.security-protocol is not a name"},
+		{brokers + "shop.kafka.ssl.enabled=false", "security.protocol=PLAINTEXT", "security.protocol:PLAINTEXT]"},
+		{brokers + "security.protocol=SSL\nserver.ssl.enabled=true", "", "map[bootstrap.servers:k:1 security.protocol:SSL]"},
 		{"clusters=a\na.bootstrap.servers=k:1", "", "several clusters"},
 	} {
 		file, err := load(t, "file", c.text)
@@ -181,16 +184,4 @@ func TestChoosingOneSetOfProperties(t *testing.T) {
 			t.Errorf("%q with %q: got %s, want %s", c.text, c.override, got, c.want)
 		}
 	}
-}
-
-func TestAMisspeltSecuritySettingNeverMeansPlainText(t *testing.T) {
-	file, err := load(t, "file", "spring.kafka.bootstrap-servers=k:1\nspring.kafka.security-protocol=SSL")
-	if err != nil {
-		t.Fatal(err)
-	}
-	p, _, err := file.Choose(new(Properties))
-	if err == nil {
-		_, _, err = p.Connection()
-	}
-	wantError(t, err, "spring.kafka.security-protocol is not supported")
 }
