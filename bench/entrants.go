@@ -34,7 +34,7 @@ type entrant struct {
 	tuned   bool
 	found   tuning   // by the search
 	tunes   []string // JSON to lay over the job after that, in order
-	once    bool     // so far from the best peer that one round is enough
+	once    bool     // so far from the others that one round is enough
 }
 
 func (e entrant) String() string { return strings.TrimSuffix(e.client+", "+e.variant, ", ") }

@@ -65,7 +65,7 @@ func cpuRow(name, title string, ratio float64, c corpus, edits ...func(*row)) ro
 			Name: name, Title: title,
 			Metrics: []metric{perCPUSecond, perSecond}, Targets: []target{{Metric: perCPUSecond, Ratio: ratio}},
 		},
-		entrants: append(atDefaults(evenkeel), tuned(floor, franz, java)...),
+		entrants: slices.Concat(atDefaults(evenkeel), once(tuned(floor)), tuned(franz, java)),
 		job: job.Job{
 			Records: mostRecords, WarmUp: 400 * time.Millisecond, Duration: 5 * time.Second,
 			Warm: min(2000, 1_000_000/size), Chunk: min(128, 1+128_000/size), Senders: 1, Codec: "none",
@@ -87,6 +87,7 @@ func with(more ...entrant) func(*row) {
 func codec(name string) func(*row) {
 	return func(r *row) {
 		r.job.Codec, r.Metrics, r.Targets[0].NearFloor = name, append(r.Metrics, storedBytes), true
+		r.entrants[1].once = false // the floor, which may decide the result
 	}
 }
 
@@ -160,7 +161,7 @@ func latencyRows() []row {
 func linkRow() row {
 	return cpuRow("link", "1 KB, one partition across 20 ms", 1, corpus{valueBytes: 1000}, func(r *row) {
 		r.Metrics, r.Targets = []metric{storedRate}, []target{{Metric: storedRate, Ratio: 1}}
-		r.entrants, r.partitions, r.knobs = append(atDefaults(evenkeel), tuned(franz, java)...), 1, nil
+		r.entrants, r.partitions, r.knobs = append(atDefaults(evenkeel), tuned(franz)...), 1, nil
 		r.job.WarmUp, r.job.Skip, r.job.Duration = 0, 400*time.Millisecond, 5400*time.Millisecond
 		r.network = func(c *kafkatest.Cluster) {
 			for id := range c.Addrs() {

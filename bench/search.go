@@ -55,7 +55,8 @@ func (b *bench) searchRow(r row) (failures error) {
 		warm := map[string]bool{} // by the JVM's flags
 		best := climb(e.found.with(nil), knobs, same, func(t tuning) float64 {
 			if flags := as(t).job(r).JVM; !warm[flags] {
-				warm[flags] = b.warmUp(r, as(t)) == nil // a failure shows in the run
+				_, err := r.run(b, r, as(t)) // on memory that is still untouched
+				warm[flags] = errors.Join(err, b.warmUp(r, as(t))) == nil
 			}
 			s, err := r.run(b, r, as(t))
 			if err != nil {

@@ -76,7 +76,7 @@ func throughputKnobs(r row, client string) (knobs []knob) {
 	codec := func(name string, level int) tuning { return choices("Codec", name)[0].with(choices("Level", level)[0]) }
 	if r.job.Codec == defaultCodec && client != floor {
 		knobs = append(knobs, knob{codec("snappy", 0), codec("lz4", 0), codec("zstd", 1)})
-	} else if r.job.Codec == "zstd" && client != floor {
+	} else if r.job.Codec == "zstd" {
 		knobs = append(knobs, choices("Level", 0, 1))
 	}
 	batch := choices("BatchBytes", 64<<10, 256<<10, 1_000_000)
@@ -95,7 +95,6 @@ func throughputKnobs(r row, client string) (knobs []knob) {
 	return append(knobs, map[string][]knob{
 		floor:      {procs, batch},
 		franz:      {procs, buffer, choices("Reuse", "", job.Pool, job.Window), batch, linger, gc},
-		kafkaGo:    {procs, buffer, batch, choices("Reuse", "", job.Pool), linger[:2], gc},
 		java:       {batch, choices("JVM", largeNursery, smallNursery), buffer[2:], choices("Reuse", "", job.Pool), linger, inFlight},
 		librdkafka: {buffer[1:], batch, linger[:2], inFlight},
 		kcat:       {buffer[1:], batch, linger[:2]},
