@@ -31,14 +31,14 @@ var (
 )
 
 // rsyslogConfig does less than http ship: it neither splits the query nor masks
-// anything. It parses with liblognorm, which is rsyslog's fastest way, and takes
-// large batches. Acks, compression and linger are ours.
+// anything. It parses with liblognorm, and has no queue, which costs it less CPU
+// than one with large batches. Acks, compression and linger are as ours.
 const rsyslogConfig = `
 global(workDirectory="DIR")
 module(load="imfile")
 module(load="mmnormalize")
 module(load="omkafka")
-main_queue(queue.size="100000" queue.dequeueBatchSize="4096")
+main_queue(queue.type="Direct")
 template(name="key" type="string" string="%$!host%%$!path%")
 template(name="record" type="list" option.jsonf="on") {
 	property(outname="time" name="$!time" format="jsonf")
