@@ -22,6 +22,7 @@ type file struct {
 	scratch []byte
 
 	skipFrom   int64     // While a line is being skipped, its end is not before this offset. Otherwise 0.
+	idle       bool      // The reader had no record at its latest turn.
 	caughtUp   bool      // The latest read reached the end.
 	quietSince time.Time // It has neither grown nor been rotated since.
 	ending     bool      // The reader has been told that no more comes.

@@ -182,6 +182,9 @@ func (p Places) Save() error {
 func (f *Follower) Close() {
 	for _, l := range f.logs {
 		for _, file := range l.files {
+			if file.reader != nil && file.reader.Waiting() == nil && file.reader.Err() == nil {
+				l.warnOfUnendedLine(file)
+			}
 			l.closeFile(file)
 		}
 		l.store.close()

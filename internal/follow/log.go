@@ -243,7 +243,7 @@ func (l *log) scan(f *file, now time.Time) (found bool, err error) {
 	}
 	if f.reader != nil {
 		l.count(f, now)
-		if f.reader.Scan() {
+		if f.idle = !f.reader.Scan(); !f.idle {
 			return true, nil
 		}
 		if err := f.reader.Err(); errors.Is(err, input.ErrLineTooLong) && f.reader.File() != "" {
@@ -257,10 +257,19 @@ func (l *log) scan(f *file, now time.Time) (found bool, err error) {
 	if f.State == live || f.changed || !f.content.packed && now.Sub(f.quietSince) < quietFor {
 		if f.reader != nil && f.reader.Waiting() != nil {
 			l.warnOnce("nothing can be sent yet: "+f.reader.Waiting().Error(), f.Name)
+		} else if now.Sub(f.quietSince) >= quietFor {
+			l.warnOfUnendedLine(f)
 		}
 		return false, nil
 	}
 	return l.finish(f, now)
+}
+
+// warnOfUnendedLine is for a file that may never get that end, such as one whose lines end in CR alone.
+func (l *log) warnOfUnendedLine(f *file) {
+	if f.idle && f.current().Offset < f.Seen {
+		l.warnOnce("the last line has no line feed or an open quote, so it is not sent until it ends or its file is rotated", f.Name)
+	}
 }
 
 // finish passes on a last line that has no end, and then closes the file.

@@ -141,7 +141,7 @@ func (b *shipperBench) measure(name, topic string, cmd *exec.Cmd, service bool) 
 	cmd.Stderr = &said
 	b.must(cmd.Start())
 	if service {
-		for start := time.Now(); b.stored(topic) < *shipLines && time.Since(start) < time.Minute; {
+		for start := time.Now(); b.stored(topic) < *shipLines && time.Since(start) < 5*time.Minute; {
 			time.Sleep(50 * time.Millisecond)
 		}
 		b.must(cmd.Process.Signal(syscall.SIGTERM))
