@@ -113,7 +113,8 @@ func (k *securedKafka) prepareFor(t *testing.T, user, command string) {
 		c.Do("redrive -t", topic+"-dead").WantStatus(term.ExitDone)
 		c.Do(giveUp, "-o", "1", "--exec", "exit 65").WantStatus(term.ExitDone)
 	}
-	if !strings.HasPrefix(command, "keys release") && !(strings.HasPrefix(command, "http extract") && strings.Contains(command, group)) { // these create R
+	createsR := strings.HasPrefix(command, "keys release") || strings.HasPrefix(command, "http extract") && strings.Contains(command, group)
+	if !createsR {
 		clitest.Run(t, "", "keys", "release", "-b", k.Addrs()[0], "-t", topic, "k").WantStatus(term.ExitDone)
 	}
 	if strings.Contains(command, group) {

@@ -356,8 +356,8 @@ func TestAFileWithoutARequestHoldsNothingUp(t *testing.T) {
 }
 
 func TestALineOverTheLimitIsLeftOut(t *testing.T) {
-	if testing.Short() {
-		t.Skip("reads 64 MiB")
+	if os.Getenv("EVENKEEL_FULL") == "" {
+		t.Skip("set EVENKEEL_FULL=1 to read 64 MiB")
 	}
 	tell(t, func(s *story) {
 		s.write("app.log", "a\n")

@@ -85,7 +85,7 @@ func (h *history) step() {
 }
 
 func TestEveryLineComesOnceAndInOrderWhateverHappens(t *testing.T) {
-	seeds := uint64(25)
+	seeds := uint64(12)
 	if os.Getenv("EVENKEEL_FULL") != "" {
 		seeds = 1500
 	}

@@ -201,7 +201,7 @@ func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
 // The reader's buffer is used again, so nothing that the encoder remembers may point into it.
 func TestWhatIsRememberedOfOneRequestDoesNotChangeAnother(t *testing.T) {
 	var lines []string
-	for i := range 3 * rememberedNames {
+	for i := range rememberedNames + 500 {
 		lines = append(lines, fmt.Sprintf(`{"url":"/token/x%[1]dx/%[1]d?a%[1]d=1&pin%[2]d=2","user_agent":"u%[2]d","referer":"/?key=%[1]d","headers":{"H%[2]d":"v"}}`, i, i%7))
 	}
 	config := reading{Templates: true}

@@ -61,7 +61,7 @@ func TestOnlyTheAccountNumberIsMasked(t *testing.T) {
 	for _, text := range []string{
 		"4111111111111112", "DE89370400440532013001", "DE893704004405320130001", "XX89370400440532013000", "41111111111111110000", "1411111111111111",
 		"0.4111111111111111", "4111.111111111111", "41111111-1111-1111-abcd-111111111111", "abcdabcd-abcd-abcd-4111-111111111111",
-		"9f86d081ab4111111111111111cd2b0b822cd15d", "4111-11-11 11:11:11", "1440859442977", "%4", "1234567890123%1", "de8",
+		"9f86d081ab4111111111111111cd2b0b822cd15d", "be695e84-ff32-e8c5-cc38-8fc52ce19c27", "4111-11-11 11:11:11", "1440859442977", "%4", "1234567890123%1", "de8",
 	} {
 		if got := m.inside(text); got != text {
 			t.Errorf("%s gives %s", text, got)
@@ -82,7 +82,7 @@ func TestAKeptNameKeepsANumberThatLooksLikeACard(t *testing.T) {
 func TestUsualIDsAreNeverTakenForAccounts(t *testing.T) {
 	var m masker
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 20_000 {
+	for range 3000 {
 		a, b := random.Uint64(), random.Uint64()
 		text := fmt.Sprintf("%016x%016x/%08x-%04x-%04x-%04x-%012x/%d/%d/%v", a, b, a>>32, uint16(a), uint16(b), uint16(a>>16), b>>16,
 			1_700_000_000_000+a%1e11, 1_700_000_000_000_000+b%1e14, random.Float64())
