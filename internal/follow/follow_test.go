@@ -347,7 +347,7 @@ func TestAFileWithoutARequestHoldsNothingUp(t *testing.T) {
 		s.want(request)
 		time.Sleep(quietFor)
 		s.want()
-		s.wantSaid("nothing of a rotated file was sent")
+		s.wantLoss("app.log.1 was sent")
 		s.wantSaid("were left out")
 		if skipped := s.follower.Skipped(); skipped.Count != 1 || skipped.First[0].Line != 2 {
 			s.Errorf("skipped %+v", skipped)

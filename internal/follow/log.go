@@ -40,10 +40,10 @@ type log struct {
 	warned   map[[2]string]bool
 }
 
-func (l *log) warnOnce(message, file string) {
+func (l *log) warnOnce(message, file string, details ...any) {
 	if key := [2]string{message, file}; !l.warned[key] {
 		l.warned[key] = true
-		l.config.Logger.Warn(message, "file", file)
+		l.config.Logger.With("file", file).Warn(message, details...)
 	}
 }
 
@@ -256,7 +256,7 @@ func (l *log) scan(f *file, now time.Time) (found bool, err error) {
 	}
 	if f.State == live || f.changed || !f.content.packed && now.Sub(f.quietSince) < quietFor {
 		if f.reader != nil && f.reader.Waiting() != nil {
-			l.warnOnce("nothing can be sent yet: "+f.reader.Waiting().Error(), f.Name)
+			l.warnOnce("nothing can be sent yet", f.Name, "cause", f.reader.Waiting())
 		} else if now.Sub(f.quietSince) >= quietFor {
 			l.warnOfUnendedLine(f)
 		}
@@ -279,7 +279,7 @@ func (l *log) finish(f *file, now time.Time) (found bool, err error) {
 		l.lose(fmt.Errorf("%s: the lines after line %d cannot be read: %w", f.Name, f.current().Line, f.damage))
 	case f.reader == nil:
 	case f.reader.Waiting() != nil:
-		l.config.Logger.Warn("nothing of a rotated file was sent: "+f.reader.Waiting().Error(), "file", f.Name)
+		l.lose(fmt.Errorf("nothing of the rotated file %s was sent: %w", f.Name, f.reader.Waiting()))
 	case !f.ending:
 		f.ending = true
 		f.reader.Finish()
