@@ -75,6 +75,7 @@ func (f *File) checkValues(values map[string]Value, overrides *Properties) error
 		_, _, replaced := overrides.Lookup(name)
 		switch {
 		case replaced || slices.Contains(brokerNames, name) && overrides.Get(brokerNames...) != "":
+		case name == "group.id": // Commands do not join a file's group.
 		case v.Placeholder != "" && f.spring:
 			problems = append(problems, fmt.Errorf("%s: %s has the unresolved placeholder %s: set it in the environment, or give -X %s=VALUE",
 				f.Path, v.Spelling, v.Placeholder, name))

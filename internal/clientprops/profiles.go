@@ -225,7 +225,7 @@ func (all layers) active(chosen []string) layers {
 	if len(profiles) == 0 {
 		profiles = list(cmp.Or(strings.Join(fallback, ","), "default"))
 	}
-	for i := 0; i < min(len(profiles), maxDocuments); i++ {
+	for i := 0; i < len(profiles) && i < maxDocuments; i++ { // The list grows meanwhile.
 		group := groupPrefix + relax(profiles[i])
 		for _, l := range all {
 			if members := l.values.profiles(group); len(members) > 0 {

@@ -158,6 +158,7 @@ func TestChoosingOneSetOfProperties(t *testing.T) {
 
 		{"spring.kafka.bootstrap-servers=${UNSET}", "", "unresolved placeholder ${UNSET}"},
 		{"spring.kafka.bootstrap-servers=${UNSET}", "bootstrap.servers=b:1", "map[bootstrap.servers:b:1]"},
+		{brokers + "spring.kafka.consumer.group-id=${random.uuid}", "", "map[bootstrap.servers:k:1"},
 		{"bootstrap.servers=${BROKERS}", "", "unresolved placeholder ${BROKERS}"},
 		{"sasl.password=${PASS:-" + secret + "}", "", "unresolved placeholder ${PASS:...}"},
 		{"sasl.password=a${b}c", "", "map[sasl.password:a${b}c]"},
