@@ -204,7 +204,7 @@ func (c Config) formatByContent(lines *Lines, format Format) Format {
 		shown++
 		return format == FormatAccessLog || c.Want == WantRecords && shown == glance
 	})
-	if bare {
+	if bare || shown == 0 && c.Want == WantKeys {
 		return FormatKeys
 	}
 	return format

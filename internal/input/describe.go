@@ -74,9 +74,15 @@ func (p *RequestParser) describe() {
 		r.Time = p.scratch.keep(append(append(append(append(p.scratch, date...), 'T'), r.Time...), plan.zone...))
 	}
 	r.Status, r.Size, r.Duration = p.pick(partStatus), p.pick(partSize), p.pick(partDuration)
+	if len(r.Status) == len("200.0") { // A data frame exports its numbers so.
+		r.Status = bytes.TrimSuffix(r.Status, []byte(".0"))
+	}
 	r.Referrer, r.Agent, r.BodyType, r.Body = p.pick(partReferrer), p.pick(partAgent), p.pick(partBodyType), p.pick(partBody)
 	if query := p.pick(partQuery); len(r.Query) == 0 && !isAbsent(query) {
 		r.Query = bytes.TrimPrefix(query, []byte("?"))
+	}
+	if plan.layout.keepsQuotes {
+		r.Referrer, r.Agent = withoutQuotes(r.Referrer), withoutQuotes(r.Agent)
 	}
 	r.Headers, r.Parameters, r.Form = r.Headers[:0], r.Parameters[:0], r.Form[:0]
 	if p.source == fromJSON {
@@ -85,6 +91,13 @@ func (p *RequestParser) describe() {
 		s := &p.scratch
 		r.Query, r.Referrer, r.Agent, r.Body = s.unescape(r.Query), s.unescape(r.Referrer), s.unescape(r.Agent), s.unescape(r.Body)
 	}
+}
+
+func withoutQuotes(text []byte) []byte {
+	if text = bytes.Trim(text, `"`); isAbsent(text) {
+		return nil
+	}
+	return text
 }
 
 // describeStructures reads the parts that JSON may hold as objects or lists.

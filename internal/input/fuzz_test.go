@@ -2,7 +2,10 @@ package input
 
 import (
 	"encoding/json"
+	"math/rand/v2"
+	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -44,25 +47,44 @@ func FuzzTable(f *testing.F) {
 	})
 }
 
-// Whatever a line holds, its key is the same whether or not the rest is read, and whatever came before.
 func FuzzAccessLog(f *testing.F) {
-	for _, s := range samples {
-		f.Add(s.Line, uint8(len(s.Line)))
-	}
-	f.Add(`h 1.2 - "" [t] "GET http://a@b/\"?c" 200 1 "\\" "`, uint8(0))
-	f.Fuzz(func(t *testing.T, text string, before uint8) {
+	f.Add(logLine)
+	f.Add(`h 1.2 - "" [t] "GET http://a@b/\"?c" 200 1 "\\" "`)
+	f.Fuzz(func(t *testing.T, text string) {
 		checkNothingIsLost(t, Config{Format: FormatAccessLog}, " \n", strings.ReplaceAll(text, "#", ""))
-		whole, _ := NewRequestParser(Config{})
-		quick, _ := NewRequestParser(Config{})
+	})
+}
+
+// However a line is damaged, its key is the same whether or not the rest is read, and whatever came before.
+func TestDamagedLinesHaveOneKey(t *testing.T) {
+	rounds := 300
+	if os.Getenv("EVENKEEL_FULL") != "" {
+		rounds = 100_000
+	}
+	const telling = ` "\[]{}:,|-/?#<0a` + "\t\x1b"
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, s := range samples {
+		whole, _ := NewRequestParser(Config{LogFormat: s.LogFormat})
+		quick, _ := NewRequestParser(Config{LogFormat: s.LogFormat})
 		quick.keyOnly = true
-		quick.Parse([]byte(samples[int(before)%len(samples)].Line))
-		if r := whole.Parse([]byte(text)); r != nil {
-			describeRequest(r)
-			if q := quick.Parse([]byte(text)); q == nil || string(q.AppendKey(nil)) != string(r.AppendKey(nil)) {
-				t.Fatalf("%q gives %q, or for its key alone %+v", text, r.AppendKey(nil), q)
+		for line := range strings.Lines(s.Header) {
+			whole.Parse([]byte(line))
+			quick.Parse([]byte(line))
+		}
+		for range rounds {
+			line := []byte(s.Line)
+			for edits := 1 + random.IntN(4); edits > 0 && len(line) > 0; edits-- {
+				from := random.IntN(len(line))
+				to := from + random.IntN(min(len(line)-from, 1<<random.IntN(10))+1)
+				line = slices.Replace(line, from, to, []byte{telling[random.IntN(len(telling))]}[:random.IntN(2)]...)
+			}
+			quick.Parse([]byte(samples[random.IntN(len(samples))].Line))
+			r, q := whole.Parse(slices.Clip(line)), quick.Parse(slices.Clip(line))
+			if describeRequest(r); r != nil && (q == nil || string(q.AppendKey(nil)) != string(r.AppendKey(nil))) {
+				t.Fatalf("%q gives %s, or for its key alone %s", line, describeRequest(r), describeRequest(q))
 			}
 		}
-	})
+	}
 }
 
 // The finder of members and its unescaping are our own, so encoding/json is their model.

@@ -24,9 +24,10 @@ type layout struct {
 	// own comes before usualNames, and takes its names away from the other parts.
 	own partNames
 
-	logger string        // what the field "logger" must start with, if it is there
-	unit   time.Duration // of the duration
-	zone   string        // of a date and a time in separate fields
+	keepsQuotes bool          // around the referrer and the user agent
+	logger      string        // what the field "logger" must start with, if it is there
+	unit        time.Duration // of the duration
+	zone        string        // of a date and a time in separate fields
 }
 
 const (
@@ -117,7 +118,7 @@ var namedLayouts = []*layout{
 	{name: "Fluent Bit", marks: "remote code path", own: partNames{partStatus: "code"}},
 	{name: "Fluent Bit", marks: "host user code size path", own: partNames{partClient: "host", partStatus: "code"}},
 	// To a collector, the host is the machine and the path is the file that it read.
-	{name: "Logstash", marks: "verb request", own: partNames{partURL: "request", partStatus: "response", partUser: "auth", partNone: "host path"}},
+	{name: "Logstash", marks: "verb request", keepsQuotes: true, own: partNames{partURL: "request", partStatus: "response", partUser: "auth", partNone: "host path"}},
 	{name: "Logstash", marks: "@version method", own: partNames{partNone: "host"}},
 	{name: "Logstash", marks: "@version", own: partNames{partNone: "host path"}},
 	{name: "Vector", marks: "source_type", own: partNames{partNone: "host"}},

@@ -231,7 +231,7 @@ func TestATableOfRequests(t *testing.T) {
 }
 
 func TestAHAREntryIsARecord(t *testing.T) {
-	const entry = `{"time":25,"request":{"method":"GET","url":"https://a.example/a?b#c"},"response":{"status":200,"bodySize":9}}`
+	const entry = `{"time":25,"request":{"method":"GET","url":"https://a.example/a?b#c"},"response":{"status":200.0,"bodySize":9}}`
 	text := "{\"log\": {\"entries\": [\n" + strings.ReplaceAll(entry, ",", ",\n  ") + "\n]}}"
 	got := readAll(Config{}, writeFile(t, "page.har", text))
 	expect(t, "keys", got.keys, "a.example/a")

@@ -229,7 +229,7 @@ func (h heading) columns(fields []string) ([]int, error) {
 		switch found := h.matches(field); len(found) {
 		case 0:
 			if h.numbered {
-				return nil, fmt.Errorf("no column %q: without a header, the columns are 1 to %d", field, len(h.names))
+				return nil, fmt.Errorf("no column %q: by line %d, which must be data and no title, the columns are 1 to %d", field, h.line, len(h.names))
 			}
 			return nil, fmt.Errorf("no column %q; the header on line %d has %s", field, h.line, listNames(h.names))
 		case 1:

@@ -180,7 +180,7 @@ var All = []Sample{
 	{
 		Name: "logstash", Layout: "Logstash JSON",
 		Line: `{"@version":"1","@timestamp":"2024-05-12T00:00:17.000Z","host":"web1.example.net","path":"/var/log/access.log","clientip":"198.51.100.7",` +
-			`"ident":"-","auth":"-","verb":"GET","request":"/shop/items/17?size=m","httpversion":"1.1","response":"200","bytes":"5120","agent":"` + browser + `"}`,
+			`"ident":"-","auth":"-","verb":"GET","request":"/shop/items/17?size=m","httpversion":"1.1","response":"200","bytes":"5120","agent":"\"` + browser + `\""}`,
 		Want: described + ".000Z 5120 - " + browser,
 	},
 	{
