@@ -73,6 +73,9 @@ type logParser struct {
 	lines  *Lines
 	joined []byte // a line that a container runtime had split
 
+	// usual means that only keys are asked for, and that the latest line was of a common log with no prefix.
+	usual bool
+
 	// declares means that the log starts with a #Fields line, and may have more.
 	declares bool
 }
@@ -158,6 +161,12 @@ func noRequests(config Config, lines int, first string) error {
 func (p *logParser) next(into *record) bool {
 	for p.lines.Scan() {
 		line, number := p.lines.Bytes(), p.lines.Number()
+		if p.usual && p.declared == nil {
+			if key := p.usualKey(line); key != nil {
+				into.key, into.value, into.line = key, line, number
+				return true
+			}
+		}
 		if isBlank(line) {
 			continue
 		}
@@ -171,10 +180,25 @@ func (p *logParser) next(into *record) bool {
 			}
 		}
 		if p.deliver(into, p.parse(text), line, number) {
+			p.usual = p.isRequest && p.keyOnly && p.source == fromCommon && p.traits&^virtualHost == 0
 			return true
 		}
 	}
 	return false
+}
+
+// usualKey takes the short cut, also behind a virtual host once the summary knows of those.
+func (p *logParser) usualKey(line []byte) []byte {
+	if startsPlainly(line) {
+		return pathOfUsualLine(line)
+	}
+	if host, rest := cutWord(line); p.notedTraits&virtualHost != 0 && startsPlainly(rest) && p.isHost(host) {
+		if path := pathOfUsualLine(rest); path != nil {
+			p.joiner.key = append(append(p.joiner.key[:0], host...), path...)
+			return p.joiner.key
+		}
+	}
+	return nil
 }
 
 // join extends the current line over the pieces that follow. It returns false if the rest is yet to come.

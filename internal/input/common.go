@@ -62,6 +62,25 @@ func (p *RequestParser) matchCommon(line []byte) bool {
 	return r.setRequestLine(v[commonRequest])
 }
 
+// pathOfUsualLine is a short cut to the path in most lines of most logs: an IPv4 address, no user,
+// a time of the usual length and a path. It returns nil for any other line.
+func pathOfUsualLine(line []byte) []byte {
+	const anonymous, method = " - - [", len(` - - [02/Jan/2006:15:04:05 -0700] "`)
+	rest := line[nextByte(line, 0, ' '):]
+	if len(rest) <= method || string(rest[:len(anonymous)]) != anonymous || string(rest[method-3:method]) != `] "` {
+		return nil
+	}
+	rest = rest[method:]
+	start, end := methodLength(rest)+1, bytes.IndexByte(rest, '"')
+	protocol := end - len(" HTTP/1.1")
+	if start == 1 || protocol <= start || string(rest[start-1:start+1]) != " /" || string(rest[protocol:protocol+6]) != " HTTP/" ||
+		rest[protocol-1] == ' ' || rest[end-1] == '\\' || statusLength(rest[end+1:]) == 0 {
+		return nil
+	}
+	path, _, _ := cutByte(rest[start:protocol], '?')
+	return path
+}
+
 // isHost remembers the latest, which most lines share with the one before.
 func (p *RequestParser) isHost(word []byte) bool {
 	if len(word) == 0 || string(word) != string(p.latestHost) {

@@ -80,6 +80,9 @@ func TestDamagedLinesHaveOneKey(t *testing.T) {
 			}
 			quick.Parse([]byte(samples[random.IntN(len(samples))].Line))
 			r, q := whole.Parse(slices.Clip(line)), quick.Parse(slices.Clip(line))
+			if key := pathOfUsualLine(line); key != nil && startsPlainly(line) && r != nil && string(key) != string(r.AppendKey(nil)) {
+				t.Fatalf("%q gives %s, or by the short cut %q", line, describeRequest(r), key)
+			}
 			if describeRequest(r); r != nil && (q == nil || string(q.AppendKey(nil)) != string(r.AppendKey(nil))) {
 				t.Fatalf("%q gives %s, or for its key alone %s", line, describeRequest(r), describeRequest(q))
 			}
