@@ -166,7 +166,8 @@ func (p *RequestParser) readParties(text []byte) bool {
 func (p *RequestParser) readFront(front []byte) {
 	var host, client, last []byte
 	var unknown bool
-	for word := []byte(nil); front != nil; {
+	for front != nil {
+		var word []byte
 		word, front = cutWord(front)
 		kind := kindOf(word)
 		if kind == wordNeutral {

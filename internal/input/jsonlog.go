@@ -149,29 +149,23 @@ func (f *jsonFinder) readObject(o *jsonObject, line []byte, i int) int {
 			previous.next = m
 		}
 		start := skipSpace(line, i)
-		if line[start] == '"' {
+		switch {
+		case line[start] == '"':
 			if i = nextByte(line, start+1, '"') + 1; line[i-2] == '\\' {
 				i = closingQuote(line, start+1) + 1
 			}
-		} else if line[start] == '{' && m.inside != nil {
-			i = f.readObject(m.inside, line, start)
-		} else {
+		case line[start] == '{' && m.inside != nil:
+			if i = f.readObject(m.inside, line, start); f.wanted == 0 {
+				return i
+			}
+		default:
 			i = valueEnd(line, start)
-		}
-		if f.wanted == 0 {
-			return len(line)
 		}
 		if i <= start || i >= len(line) {
 			return -1
 		}
-		if m.slot >= 0 && !f.seen.has(m.slot) {
-			f.seen.add(m.slot)
-			f.values[m.slot] = line[start:i:i]
-			if (m.slot == f.keySlots[0] || m.slot == f.keySlots[1]) && line[start] == '"' && i-start > len(`"-"`) {
-				if f.wanted--; f.wanted == 0 {
-					return len(line)
-				}
-			}
+		if m.slot >= 0 && f.keep(m.slot, line[start:i:i]) {
+			return len(line)
 		}
 		if i = skipSpace(line, i); line[i] == '}' {
 			return i + 1
@@ -180,6 +174,18 @@ func (f *jsonFinder) readObject(o *jsonObject, line []byte, i int) int {
 		}
 		previous, i = m, skipSpace(line, i+1)
 	}
+}
+
+// keep notes the first value of a name, and reports whether the rest of the line is not needed.
+func (f *jsonFinder) keep(slot int, value []byte) (enough bool) {
+	if !f.seen.has(slot) {
+		f.seen.add(slot)
+		f.values[slot] = value
+		if (slot == f.keySlots[0] || slot == f.keySlots[1]) && value[0] == '"' && len(value) > len(`"-"`) {
+			f.wanted--
+		}
+	}
+	return f.wanted == 0
 }
 
 // readName returns the member whose name starts at i, and the index after its colon.
