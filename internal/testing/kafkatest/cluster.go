@@ -79,6 +79,9 @@ func (in *installation) start(config Config, classDataFlag string) (*Cluster, er
 		classDataFlag, "-XX:-UsePerfData", "-cp", strings.Join(append([]string{in.classpath}, config.Classpath...), string(os.PathListSeparator)),
 		"-Dorg.slf4j.simpleLogger.showDateTime=true", "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
 	)}
+	if config.Quiet {
+		c.jvmFlags = append(c.jvmFlags, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
+	}
 	if err = c.layOut(config); err == nil {
 		err = c.launch(c.nodes)
 	}
@@ -101,7 +104,7 @@ func (c *Cluster) layOut(config Config) error {
 	}
 	for _, n := range c.nodes {
 		for _, name := range config.listenersOf(n.id) {
-			l, err := reservePort()
+			l, err := ReservePort()
 			if err != nil {
 				return err
 			}

@@ -53,6 +53,9 @@ type Config struct {
 	// collector, for benchmarks. It slows start-up.
 	FullJIT bool
 
+	// Quiet logs only warnings, since a line for each of many partitions is slow.
+	Quiet bool
+
 	// Properties override server properties on every node, controllers too.
 	// Failure timers and min.insync.replicas have Kafka's defaults.
 	Properties map[string]string

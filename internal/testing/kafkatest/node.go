@@ -97,9 +97,9 @@ func (n *node) exitError() error {
 	return fmt.Errorf("node %d exited (%w), and its log ends:\n%s", n.id, n.process.Load().err, tail(log))
 }
 
-// reservePort listens on a free port below the range that systems hand out,
-// so that no other socket is given it while its broker starts or is down.
-func reservePort() (l net.Listener, err error) {
+// ReservePort listens on a free port below the range that systems hand out,
+// so that no other socket is given it while its server starts or is down.
+func ReservePort() (l net.Listener, err error) {
 	for range 100 {
 		if l, err = net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", 10000+mathrand.IntN(22000))); err == nil {
 			break

@@ -25,24 +25,26 @@ const hurry = 1500 * time.Millisecond
 func (r *run) injectAll(ctx context.Context) error {
 	running, ctx := errgroup.WithContext(ctx)
 	start, accepted := time.Now(), tally{journal: r.journal, kind: history.Accepted}
-	for i, f := range plan(r.Seed, r.Faults, r.Gap) {
+	for _, f := range plan(r.Seed, r.Faults, r.Gap) {
 		sleep.Within(ctx, f.At-time.Since(start))
 		if err := await(ctx, "records", accepted.short(int(f.At.Seconds()*r.rate()))); err != nil || ctx.Err() != nil {
 			return cmp.Or(running.Wait(), err, ctx.Err())
 		}
 		sent := accepted.count
 		running.Go(func() error {
-			turn, inject := r.prepare(f)
-			turn.Lock()
-			defer turn.Unlock()
-			if ctx.Err() != nil {
+			turns, inject := r.prepare(f)
+			for _, turn := range turns {
+				turn.Lock()
+				defer turn.Unlock()
+			}
+			if r.awaitWatches(ctx); ctx.Err() != nil {
 				return ctx.Err()
 			}
-			r.Logger.Info("fault begins", "number", i, "fault", f, "records", sent)
+			r.Logger.Info("fault begins", "number", f.Number, "fault", f, "records", sent)
 			if err := inject(ctx, f); err != nil {
 				return fmt.Errorf("%v: %w", f, err)
 			}
-			r.Logger.Info("fault is over", "number", i)
+			r.Logger.Info("fault is over", "number", f.Number)
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.done[f.Kind]++
@@ -53,39 +55,75 @@ func (r *run) injectAll(ctx context.Context) error {
 	return running.Wait()
 }
 
-// prepare returns the lock that the fault holds while it lasts, and its work.
-func (r *run) prepare(f Fault) (*sync.Mutex, func(context.Context, Fault) error) {
+// prepare returns the turns that the fault holds while it lasts, and its work.
+func (r *run) prepare(f Fault) ([]*sync.Mutex, func(context.Context, Fault) error) {
+	type turns = []*sync.Mutex
 	switch f.Kind {
-	case KillBroker, FreezeBroker, RestartBroker:
-		return &r.oneBroker, r.hurtBroker
+	case KillBroker, FreezeBroker, RestartBroker, KillTwoBrokers, FreezeTwoBrokers:
+		return turns{&r.processes}, r.hurtBrokers
 	case BlackHole, SlowLink, LoseReplies, RefuseLink:
-		return &r.links[f.Target], r.hurtLink
+		return turns{&r.links[f.Target]}, r.hurtLink
+	case StartInOutage:
+		var all turns
+		for i := range r.links {
+			all = append(all, &r.links[i])
+		}
+		return append(all, &r.clients[f.Target].turn), r.startInOutage
 	case MoveLeader:
-		return &r.layout, r.moveLeader
+		return turns{&r.layout}, r.moveLeader
 	case GrowTopic:
-		return &r.layout, r.grow
+		return turns{&r.layout}, r.grow
+	case DependencyDown, DependencyFails:
+		return turns{&r.dependency}, r.hurtDependency
+	case Redrive, KillRedrive:
+		return turns{&r.redriving}, r.redriveNow
 	default:
-		return &r.clients[f.Target].turn, r.hurtClient
+		return turns{&r.clients[f.Target].turn}, r.hurtClient
 	}
 }
 
-func (r *run) hurtBroker(ctx context.Context, f Fault) error {
-	id := int32(f.Target)
-	hurt, heal := r.cluster.Kill, func(id int32) error { return r.cluster.Restart(id) }
-	switch f.Kind {
-	case FreezeBroker:
-		hurt, heal = r.cluster.Freeze, r.cluster.Thaw
-	case RestartBroker:
+// markSick returns the call that takes the mark back.
+func (r *run) markSick(ids ...int32) func() {
+	for _, id := range ids {
+		r.sick[id].Add(1)
+	}
+	return func() {
+		for _, id := range ids {
+			r.sick[id].Add(-1)
+		}
+	}
+}
+
+func (r *run) hurtBrokers(ctx context.Context, f Fault) error {
+	ids, hurt := []int32{int32(f.Target)}, r.cluster.Kill
+	if f.Kind == KillTwoBrokers || f.Kind == FreezeTwoBrokers {
+		ids = append(ids, int32(f.Target+1+f.Draw%(brokers-1))%brokers)
+	}
+	frozen := f.Kind == FreezeBroker || f.Kind == FreezeTwoBrokers
+	if frozen {
+		hurt = r.cluster.Freeze
+	} else if f.Kind == RestartBroker {
 		hurt = r.cluster.Stop
 	}
-	if err := hurt(id); err != nil {
-		return err
+	defer r.markSick(ids...)()
+	for _, id := range ids {
+		if err := hurt(id); err != nil {
+			return err
+		}
 	}
 	if !sleep.Within(ctx, f.Lasts) {
 		return ctx.Err()
 	}
+	if len(ids) == 1 { // Without two, Kafka itself may take nothing.
+		r.watchHealthy(ctx, f)
+	}
 	// A start that outlasts the cluster's patience may still end well.
-	healErr := heal(id)
+	var healErr error
+	if frozen {
+		healErr = errors.Join(r.cluster.Thaw(ids[0]), r.cluster.Thaw(ids[len(ids)-1]))
+	} else {
+		healErr = r.cluster.Restart(ids...)
+	}
 	for attempt := 1; ; attempt++ {
 		if err := r.cluster.WaitInSync(topic); err == nil {
 			return nil
@@ -97,6 +135,7 @@ func (r *run) hurtBroker(ctx context.Context, f Fault) error {
 
 func (r *run) hurtLink(ctx context.Context, f Fault) error {
 	id := int32(f.Target)
+	defer r.markSick(id)()
 	switch f.Kind {
 	case BlackHole:
 		r.cluster.BlackHole(id)
@@ -108,6 +147,7 @@ func (r *run) hurtLink(ctx context.Context, f Fault) error {
 		r.cluster.Refuse(id)
 	}
 	sleep.Within(ctx, f.Lasts)
+	r.watchHealthy(ctx, f)
 	if f.Kind == LoseReplies {
 		r.cluster.Refuse(id) // drops the connections, with the replies that they hold
 	}
@@ -115,25 +155,81 @@ func (r *run) hurtLink(ctx context.Context, f Fault) error {
 	return nil
 }
 
-func (r *run) hurtClient(ctx context.Context, f Fault) error {
-	c := r.clients[f.Target]
+// startInOutage keeps every broker away until the new process has spooled a record.
+func (r *run) startInOutage(ctx context.Context, f Fault) error {
+	for id := range int32(brokers) {
+		defer r.markSick(id)()
+		defer r.cluster.Heal(id)
+		if f.Draw%2 == 0 {
+			r.cluster.Refuse(id)
+		} else {
+			r.cluster.BlackHole(id)
+		}
+	}
+	sleep.Within(ctx, f.Lasts/2)
+	restart := Fault{Kind: KillProducer, Target: f.Target}
+	if f.Target == spoolingStock {
+		restart.Kind = KillSidecar
+	}
+	if err := r.hurtClient(ctx, restart); err != nil {
+		return err
+	}
+	r.watch(ctx, history.Event{Kind: history.CutOff, Client: uint8(f.Target), Offset: int32(f.Number)}, func() {})
+	return nil
+}
+
+func (r *run) hurtClient(ctx context.Context, f Fault) (err error) {
+	c, s := r.clients[f.Target], r.sidecars[f.Target]
 	switch f.Kind {
 	case FreezeProducer, FreezeConsumer:
 		return c.freeze(ctx, f.Lasts)
 	case KillProducer, KillConsumer:
 		c.kill()
+	case KillSidecar:
+		err = s.kill(ctx)
+	case RestartSidecar:
+		err = s.stop(ctx)
 	default:
-		if err := c.stop(ctx, hurry); err != nil {
-			return err
-		}
+		err = c.stop(ctx, hurry)
+	}
+	switch {
+	case err != nil:
+		return err
+	case s != nil:
+		return s.start()
 	}
 	return c.start()
+}
+
+func (r *run) hurtDependency(ctx context.Context, f Fault) error {
+	state := unavailable
+	if f.Kind == DependencyFails {
+		state = failing
+	}
+	err := r.setCondition(state)
+	sleep.Within(ctx, f.Lasts)
+	return errors.Join(err, r.setCondition(working))
+}
+
+// redriveNow follows a crash with a whole run, as an operator would, since the
+// open transaction holds the consumers up.
+func (r *run) redriveNow(ctx context.Context, f Fault) (err error) {
+	if f.Kind == KillRedrive {
+		err = r.redrive(ctx, true)
+	}
+	if err == nil || errors.Is(err, errRedriveFailed) {
+		err = r.redrive(ctx, false)
+	}
+	if errors.Is(err, errRedriveFailed) {
+		return nil
+	}
+	return err
 }
 
 // moveLeader puts an in-sync follower first among a partition's replicas and
 // has it elected. It is done only when the partition has another leader.
 func (r *run) moveLeader(ctx context.Context, f Fault) error {
-	partition, former := int32(f.Draw%r.size), int32(-1)
+	partition, former := int32(f.Draw)%r.size.Load(), int32(-1)
 	return r.retry(ctx, func(ctx context.Context) error {
 		topics, err := r.admin.ListTopics(ctx, topic)
 		state, found := topics[topic].Partitions[partition]
@@ -158,18 +254,19 @@ func (r *run) moveLeader(ctx context.Context, f Fault) error {
 }
 
 func (r *run) grow(ctx context.Context, f Fault) error {
-	r.size += 1 + f.Draw%3
-	r.journal.Add(history.Event{Kind: history.Growing, Value: uint64(r.size)})
+	size := int(r.size.Load()) + 1 + f.Draw%3
+	r.journal.Add(history.Event{Kind: history.Growing, Value: uint64(size)})
 	err := r.retry(ctx, func(ctx context.Context) error {
-		if topics, err := r.admin.ListTopics(ctx, topic); err != nil || len(topics[topic].Partitions) == r.size {
+		if topics, err := r.admin.ListTopics(ctx, topic); err != nil || len(topics[topic].Partitions) == size {
 			return err
 		}
-		answers, err := r.admin.UpdatePartitions(ctx, r.size, topic)
+		answers, err := r.admin.UpdatePartitions(ctx, size, topic)
 		return errors.Join(errors.New("the topic has not grown"), err, answers.Error())
 	})
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.grownAt[r.size] = time.Now()
+	r.grownAt[size] = time.Now()
+	r.size.Store(int32(size))
 	return err
 }
 

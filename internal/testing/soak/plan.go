@@ -27,6 +27,16 @@ const (
 	KillConsumer    Kind = "consumer killed"
 	FreezeConsumer  Kind = "consumer frozen"
 	RestartConsumer Kind = "consumer stopped"
+
+	KillTwoBrokers   Kind = "two brokers killed"
+	FreezeTwoBrokers Kind = "two brokers frozen"
+	StartInOutage    Kind = "start during a full outage"
+	KillSidecar      Kind = "sidecar killed"
+	RestartSidecar   Kind = "sidecar stopped"
+	DependencyDown   Kind = "dependency unavailable"
+	DependencyFails  Kind = "dependency gives plain errors"
+	Redrive          Kind = "dead letters redriven"
+	KillRedrive      Kind = "redrive killed"
 )
 
 // share is one kind's part in every plan.
@@ -39,31 +49,43 @@ type share struct {
 
 var (
 	anyBroker   = []int{0, 1, 2, 3, 4}
-	anyProducer = []int{0, 0, 0, 1, 1, 2, 3, 4} // mostly those with a spool
-	anyConsumer = []int{5, 6}
+	anyProducer = []int{0, 0, 0, 1, 1, 2, 3, 4, lender, lender} // mostly those with a spool
+	anySidecar  = []int{spoolingStock, spoolingStock, plainStock}
+	anyConsumer = []int{recordConsumer, batchConsumer, pushConsumer}
 )
 
-// mix is in hundredths. A broker takes long to start, so few faults end one.
+// mix is in hundredths. A broker takes long to start, so few faults end one,
+// and they come last for the sake of a run that is too short for every kind.
 var mix = []share{
-	{KillBroker, 3, anyBroker, 8 * time.Second},
-	{FreezeBroker, 6, anyBroker, 15 * time.Second},
-	{RestartBroker, 1, anyBroker, 0},
-	{BlackHole, 15, anyBroker, 15 * time.Second},
-	{SlowLink, 10, anyBroker, 10 * time.Second},
-	{LoseReplies, 10, anyBroker, 8 * time.Second},
-	{RefuseLink, 6, anyBroker, 10 * time.Second},
-	{MoveLeader, 12, nil, 0},
+	{BlackHole, 9, anyBroker, 15 * time.Second},
+	{SlowLink, 6, anyBroker, 10 * time.Second},
+	{LoseReplies, 7, anyBroker, 8 * time.Second},
+	{RefuseLink, 4, anyBroker, 10 * time.Second},
+	{StartInOutage, 4, []int{0, lender, spoolingStock}, 5 * time.Second},
+	{MoveLeader, 7, nil, 0},
 	{GrowTopic, 2, nil, 0},
-	{KillProducer, 12, anyProducer, 0},
-	{FreezeProducer, 3, anyProducer, 8 * time.Second},
-	{RestartProducer, 10, anyProducer, 0},
+	{KillProducer, 10, anyProducer, 0},
+	{FreezeProducer, 2, anyProducer, 8 * time.Second},
+	{RestartProducer, 7, anyProducer, 0},
+	{KillSidecar, 10, anySidecar, 0},
+	{RestartSidecar, 4, anySidecar, 0},
 	{KillConsumer, 4, anyConsumer, 0},
-	{FreezeConsumer, 3, anyConsumer, 12 * time.Second},
+	{FreezeConsumer, 2, anyConsumer, 12 * time.Second},
 	{RestartConsumer, 3, anyConsumer, 0},
+	{DependencyDown, 3, nil, 8 * time.Second},
+	{DependencyFails, 3, nil, 8 * time.Second},
+	{Redrive, 2, nil, 0},
+	{KillRedrive, 3, nil, 0},
+	{FreezeBroker, 3, anyBroker, 15 * time.Second},
+	{KillTwoBrokers, 1, anyBroker, 8 * time.Second},
+	{FreezeTwoBrokers, 2, anyBroker, 15 * time.Second},
+	{KillBroker, 1, anyBroker, 8 * time.Second},
+	{RestartBroker, 1, anyBroker, 0},
 }
 
 // Fault is one step of a plan.
 type Fault struct {
+	Number int
 	Kind   Kind
 	At     time.Duration // from the start; it then waits its turn at its target
 	Target int           // a broker or a client
@@ -92,5 +114,8 @@ func plan(seed uint64, faults int, gap time.Duration) []Fault {
 		steps[i].At = time.Duration(random.Int64N(int64(faults) * int64(gap)))
 	}
 	slices.SortStableFunc(steps, func(a, b Fault) int { return cmp.Compare(a.At, b.At) })
+	for i := range steps {
+		steps[i].Number = i
+	}
 	return steps
 }

@@ -10,11 +10,11 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/evenkeel/evenkeel/internal/logcheck"
 	"github.com/evenkeel/evenkeel/internal/sleep"
@@ -23,11 +23,10 @@ import (
 )
 
 const (
-	topic      = "soak"
-	group      = "soak"
-	brokers    = 5
-	partitions = 12
-	consumers  = 2
+	topic     = "soak"
+	deadTopic = "soak-dead"
+	group     = "soak"
+	brokers   = 5
 
 	// patience bounds every wait for something that must come.
 	patience = 5 * time.Minute
@@ -60,25 +59,32 @@ func (c Config) rate() float64 { return float64(c.Records) / (float64(c.Faults) 
 // Result is what a run did, and the verdict on it.
 type Result struct {
 	history.Report
+	Setup   Setup
 	Faults  map[Kind]int  // that were carried out
 	Elapsed time.Duration // while records were sent
 }
 
 type run struct {
 	Config
+	setup    Setup
 	scenario history.Scenario
+	program  string // this one, which also plays every client
+	access   access
 	journal  *history.Journal
 	cluster  *kafkatest.Cluster
 	direct   []kgo.Opt // round the proxies
 	admin    *kadm.Client
-	clients  []*client // the producers first
+	clients  []*client        // by number
+	sidecars map[int]*sidecar // by their clients' numbers
 
-	// One broker is down or frozen at a time, so that the controllers keep their
-	// majority and every acknowledged record a copy.
-	oneBroker sync.Mutex
-	links     [brokers]sync.Mutex
-	layout    sync.Mutex // guards size, and is held through a leader's move
-	size      int
+	// A fault holds the turn of what it hurts. The brokers' processes share one,
+	// so that at most two are down and every acknowledged record keeps a copy.
+	processes, layout, dependency, redriving sync.Mutex
+	links                                    [brokers]sync.Mutex
+
+	size    atomic.Int32          // partitions that the topic is known to have
+	sick    [brokers]atomic.Int32 // faults of each broker and its link
+	overdue atomic.Int32          // watches
 
 	mu      sync.Mutex
 	done    map[Kind]int
@@ -91,15 +97,20 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	if err := config.Validate(); err != nil {
 		return result, err
 	}
-	r := &run{Config: config, scenario: scenario(config.Seed), size: partitions, done: map[Kind]int{}, grownAt: map[int]time.Time{}}
-	// A record takes three events. The rest is for repeats, and for faults that outlast their plan.
-	if r.journal, err = history.CreateJournal(filepath.Join(r.Dir, journalFile), 24*r.Records+10_000_000); err != nil {
+	r := &run{Config: config, setup: setupOf(config.Seed), scenario: scenario(config.Seed)}
+	r.sidecars, r.done, r.grownAt = map[int]*sidecar{}, map[Kind]int{}, map[int]time.Time{}
+	r.size.Store(int32(r.setup.Partitions))
+	// A record takes up to four events. The rest is for repeats, and for faults that outlast their plan.
+	if r.journal, err = history.CreateJournal(filepath.Join(r.Dir, journalFile), 40*r.Records+50_000_000); err != nil {
 		return result, err
 	}
 	defer func() { err = errors.Join(err, r.journal.Close()) }()
 
-	r.Logger.Info("starting the cluster", "seed", r.Seed)
-	if r.cluster, err = kafkatest.Start(clusterConfig); err != nil {
+	if err := r.buildDrivers(); err != nil {
+		return result, err
+	}
+	r.Logger.Info("starting the cluster", "seed", r.Seed, "setup", r.setup)
+	if err := r.startCluster(); err != nil {
 		return result, err
 	}
 	defer func() {
@@ -113,28 +124,16 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 		return result, err
 	}
 	defer r.admin.Close()
-	if err := r.cluster.CreateTopic(topic, partitions, 3, nil); err != nil {
+	if err := r.furnish(ctx); err != nil {
 		return result, err
 	}
 	if result.Elapsed, err = r.exercise(ctx); err != nil {
 		return result, err
 	}
-	result.Faults = r.done
+	result.Setup, result.Faults = r.setup, r.done
 	result.Report, err = r.judge(ctx)
 	return result, err
 }
-
-var clusterConfig = kafkatest.Config{Brokers: brokers, Proxied: true, Properties: map[string]string{
-	"min.insync.replicas":                     "2",
-	"broker.session.timeout.ms":               "7000",
-	"replica.lag.time.max.ms":                 "15000",
-	"leader.imbalance.check.interval.seconds": "20", // so that a broker that is back soon leads again
-
-	// On a busy machine, the controllers' own timers would start one election after another.
-	"controller.quorum.fetch.timeout.ms":     "5000",
-	"controller.quorum.request.timeout.ms":   "5000",
-	"initial.broker.registration.timeout.ms": "600000",
-}}
 
 // exercise returns once every client is gone, and says for how long they sent.
 func (r *run) exercise(ctx context.Context) (time.Duration, error) {
@@ -148,13 +147,17 @@ func (r *run) exercise(ctx context.Context) (time.Duration, error) {
 		for _, c := range r.clients {
 			c.kill()
 		}
+		for _, s := range r.sidecars {
+			_ = s.kill(ctx) // only a run that has failed leaves one alive
+		}
 	}()
-	if err := r.startClients(); err != nil {
+	if err := errors.Join(r.setCondition(working), r.startClients()); err != nil {
 		return 0, err
 	}
 	start := time.Now()
-	commits := tally{journal: r.journal, kind: history.Committing}
-	if err := await(ctx, "the first commit", commits.short(1)); err != nil {
+	// Until then, a spool has not seen the cluster and the topic.
+	answers, commits := tally{journal: r.journal, kind: history.Acknowledged}, tally{journal: r.journal, kind: history.Committing}
+	if err := errors.Join(await(ctx, "each producer's first answer", answers.shortOfClients(producers)), await(ctx, "the first commit", commits.short(1))); err != nil {
 		return 0, err
 	}
 	if err := r.injectAll(ctx); err != nil {
@@ -179,44 +182,15 @@ func (r *run) keepTime(ctx context.Context) {
 	}
 }
 
-// drain empties the spools, and lets the consumers finish the topic.
-func (r *run) drain(ctx context.Context) error {
-	stopAll := func(clients []*client) error {
-		var stopping errgroup.Group
-		for _, c := range clients {
-			stopping.Go(func() error { return c.stop(ctx, patience) })
-		}
-		return stopping.Wait()
-	}
-	r.Logger.Info("draining")
-	if err := stopAll(r.clients[:len(producers)]); err != nil {
-		return err
-	}
-	if err := await(ctx, "the consumers", r.uncommitted); errors.Is(err, errStoodStill) {
-		r.Logger.Error(err.Error())
-		r.journal.Add(history.Event{Kind: history.Crashed, Client: uint8(len(producers))})
-	} else if err != nil {
-		return err
-	}
-	return stopAll(r.clients[len(producers):])
-}
-
-func (r *run) uncommitted(ctx context.Context) (records int, err error) {
-	ends, endsErr := r.admin.ListEndOffsets(ctx, topic)
-	commits, commitsErr := r.admin.FetchOffsets(ctx, group)
-	ends.Each(func(end kadm.ListedOffset) {
-		commit, _ := commits.Lookup(topic, end.Partition)
-		records += int(max(end.Offset-max(commit.At, 0), 0))
-	})
-	return records, errors.Join(endsErr, commitsErr, ends.Error(), commits.Error())
-}
-
 func (r *run) judge(ctx context.Context) (history.Report, error) {
 	if r.journal.Full() {
 		return history.Report{}, errors.New("the history is full: the faults took far longer than planned")
 	}
 	r.Logger.Info("checking", "events", r.journal.Len())
-	return history.Check(r.scenario, r.journal.Events(0, r.journal.Len()), func(visit func(*kgo.Record)) error {
-		return logcheck.Read(ctx, r.direct, topic, visit)
-	})
+	read := func(name string) history.Topic {
+		return func(visit func(*kgo.Record)) error {
+			return logcheck.Read(ctx, append(r.direct, kgo.FetchIsolationLevel(kgo.ReadCommitted())), name, visit)
+		}
+	}
+	return history.Check(r.scenario, r.journal.Events(0, r.journal.Len()), read(topic), read(deadTopic))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/bits"
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/sleep"
@@ -15,20 +16,34 @@ type tally struct {
 	journal     *history.Journal
 	kind        history.Kind
 	next, count int
+	clients     uint64 // a bit for each that had such an event
 }
 
 // short says by how many events the count falls short.
 func (t *tally) short(wanted int) func(context.Context) (int, error) {
 	return func(context.Context) (int, error) {
-		end := t.journal.Len()
-		for e := range t.journal.Events(t.next, end) {
-			if e.Kind == t.kind {
-				t.count++
-			}
-		}
-		t.next = end
+		t.catchUp()
 		return wanted - t.count, nil
 	}
+}
+
+// shortOfClients says how many of the wanted clients have had no such event.
+func (t *tally) shortOfClients(wanted int) func(context.Context) (int, error) {
+	return func(context.Context) (int, error) {
+		t.catchUp()
+		return wanted - bits.OnesCount64(t.clients), nil
+	}
+}
+
+func (t *tally) catchUp() {
+	end := t.journal.Len()
+	for e := range t.journal.Events(t.next, end) {
+		if e.Kind == t.kind {
+			t.count++
+			t.clients |= 1 << e.Client
+		}
+	}
+	t.next = end
 }
 
 var errStoodStill = fmt.Errorf("no progress in %v", patience)

@@ -13,33 +13,55 @@ type checker struct {
 	Scenario
 	Report
 	lives [][]*life // by producer
-	log   [][]ID    // by partition and offset
+	log   [][]entry // by partition and offset
 	now   moment
+
+	letters  map[position]int64 // when the first was written, in Unix milliseconds
+	redriven map[ID]int
 }
+
+type position struct {
+	partition int16
+	offset    int32
+}
+
+// entry is what the topic holds at one offset. Its id is 0 if that is nothing.
+type entry struct {
+	id    ID
+	moved reason
+}
+
+// Topic gives its visitor every committed record of a topic, each partition in order.
+type Topic func(visit func(*kgo.Record)) error
 
 // moment is the latest Clock event, for finding a violation in the clients' logs.
 type moment int64
 
 func (m moment) String() string { return time.UnixMilli(int64(m)).Format("15:04:05.0") }
 
-// Check judges a finished history. read gives its visitor the whole topic,
-// each partition in order, and its error is the only one that Check returns.
-func Check(s Scenario, events iter.Seq[Event], read func(visit func(*kgo.Record)) error) (Report, error) {
-	c := &checker{Scenario: s, lives: make([][]*life, len(s.Producers))}
+// Check judges a finished history. The dead letters must bear the broker's
+// times. It returns an error only if a topic cannot be read.
+func Check(s Scenario, events iter.Seq[Event], records, deadLetters Topic) (Report, error) {
+	c := &checker{Scenario: s, lives: make([][]*life, len(s.Producers)), letters: map[position]int64{}, redriven: map[ID]int{}}
 	c.Violations = map[Violation]logcheck.Finding{}
 
 	for e := range c.timed(events) {
 		c.followProducers(e)
 	}
-	if err := c.judgeLog(read); err != nil {
+	if err := c.judgeLog(records); err != nil {
 		return Report{}, err
 	}
-	places, work := newPlaces(c), newWork(c)
+	if err := deadLetters(c.addLetter); err != nil {
+		return Report{}, err
+	}
+	places, work, progress := newPlaces(c), newWork(c), newProgress(c)
 	for e := range c.timed(events) {
 		places.follow(e)
 		work.follow(e)
+		progress.follow(e)
 	}
 	work.finish()
+	c.judgeRedrives()
 	return c.Report, nil
 }
 
@@ -72,5 +94,5 @@ func (c *checker) storedAt(partition int16, offset int32) ID {
 	if partition < 0 || int(partition) >= len(c.log) || offset < 0 || int(offset) >= len(c.log[partition]) {
 		return 0
 	}
-	return c.log[partition][offset]
+	return c.log[partition][offset].id
 }

@@ -15,6 +15,7 @@ func TestAnHonestHistoryPassesAndIsCounted(t *testing.T) {
 	s.deliverAway(s.sendBusiest(rerouter), "stalled")
 	s.say(Releasing, consumer, uint64(NewKey(spooler, 1)))
 	s.deliverAway(s.sendBusiest(spooler), "released")
+	s.deliverAway(s.sendBusiest(spooler), "hot")
 
 	// A callback may come before Send returns.
 	s.deliver(s.next[rerouter])
@@ -44,10 +45,10 @@ func TestAnHonestHistoryPassesAndIsCounted(t *testing.T) {
 
 	got := s.end(t).Counts
 	want := Counts{
-		Accepted: 412, Acknowledged: 408, NotWritten: 1, Unknown: 1, Unanswered: 2, Missing: 1,
-		Recovered: 2, Stored: 410, Copies: 1, Late: 1, SpreadReleased: 1, Rerouted: 1,
-		Handled: 410, HandledAgain: 1, Commits: 2 * len(s.log), Releases: 1,
-		Refused: got.Refused, Partitions: got.Partitions, MostMemory: got.MostMemory,
+		Accepted: 813, Acknowledged: 809, NotWritten: 1, Unknown: 1, Unanswered: 2, Missing: 1,
+		Recovered: 2, Stored: 811, Copies: 1, Late: 1, SpreadReleased: 1, SpreadHot: 1, Relayed: 400, Rerouted: 1,
+		Handled: 811, HandledAgain: 1, Commits: 2 * len(s.log), Releases: 1,
+		Refused: got.Refused, Partitions: got.Partitions, Large: got.Large,
 	}
 	if got != want {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -78,8 +79,8 @@ func TestAPlantedLossIsCaught(t *testing.T) {
 			s.flush(spooler)
 			s.restart(spooler, Killed, 0)
 		}},
-		{"spooled by SendSync before a kill", Lost, func(s *story) {
-			s.tell(Secured, s.send(spooler))
+		{"spooled by a receipt before a kill", Lost, func(s *story) {
+			s.tell(ReceiptSpooled, s.send(spooler))
 			s.restart(spooler, Killed, 0)
 		}},
 		{"spooled by Close, in the next life's kill", Lost, func(s *story) {
@@ -207,6 +208,7 @@ func TestAWrongPlaceIsCaught(t *testing.T) {
 			s.say(Releasing, consumer, uint64(NewKey(rerouter, 1)))
 			s.deliverAway(s.sendBusiest(rerouter), "released")
 		}},
+		{"hot, from a producer that was not told to", MovedUnasked, func(s *story) { s.deliverAway(s.sendBusiest(rerouter), "hot") }},
 		{"rerouted under another policy", MovedUnasked, func(s *story) { s.deliverAway(s.sendBusiest(spooler), "stalled") }},
 	})
 }

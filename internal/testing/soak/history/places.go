@@ -39,25 +39,43 @@ func (p *places) follow(e Event) {
 		p.Releases++
 		p.released[Key(e.Value)] = true
 	case Accepted:
-		if l, r := p.find(id); r != nil && r.copies > 0 {
+		if l, r := p.find(id); r != nil && r.copies > 0 && !l.Relayed {
 			p.judge(id, l.Producer, r)
 		}
-	case Acknowledged:
-		_, r := p.find(id)
-		if r != nil && r.copies > 0 && (r.partition != e.Partition || e.Offset >= 0 && p.storedAt(e.Partition, e.Offset) != id) {
+	case Acknowledged, ReceiptAcknowledged:
+		l, r := p.find(id)
+		if r == nil || r.copies == 0 {
+			return
+		}
+		if l.Relayed { // Its sidecar has placed it only now.
+			p.judge(id, l.Producer, r)
+		}
+		if !p.isWhereSaid(l, r, e) {
 			p.note(Misreported, "id %d was acknowledged as %d/%d at %v", id, e.Partition, e.Offset, p.now)
 		}
 	}
 }
 
+// isWhereSaid lets a stock client name the home of a record that its sidecar has moved.
+func (p *places) isWhereSaid(l *life, r *record, e Event) bool {
+	if e.Offset >= 0 {
+		return p.storedAt(e.Partition, e.Offset) == ID(e.Value) && (l.Relayed || r.partition == e.Partition)
+	}
+	free := r.moved != notMoved || l.Spreads && p.Key(ID(e.Value)) == NoKey
+	return r.partition == e.Partition || l.Relayed && free
+}
+
 func (p *places) judge(id ID, producer Producer, r *record) {
 	switch key := p.Key(id); {
 	case r.moved == notMoved:
-		if key != NoKey && !p.isHome(id.Producer(), key, int(r.partition)) {
+		// A stock client chooses its homes, and names them when it is answered.
+		if key != NoKey && !producer.Relayed && !p.isHome(id.Producer(), key, int(r.partition)) {
 			p.note(AwayFromHome, "id %d, accepted at %v, is on partition %d", id, p.now, r.partition)
 		}
 	case r.moved == movedReleased && producer.Spreads && p.released[key]:
 		p.SpreadReleased++
+	case r.moved == movedHot && producer.SpreadsHot && key != NoKey:
+		p.SpreadHot++
 	case r.moved == movedStalled && producer.Reroutes && key != NoKey:
 		p.Rerouted++
 	default:

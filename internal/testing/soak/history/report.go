@@ -31,6 +31,15 @@ const (
 	CommittedEarly  Violation = "committed past unfinished work"
 	ClientCrashed   Violation = "a client failed or hung"
 	SpoolNotDrained Violation = "left in a spool at the end"
+	WrongReceipt    Violation = "a receipt and a callback disagree"
+	FailureHidden   Violation = "Flush returned nil after a failure"
+	WrongLetter     Violation = "a dead letter that fits no record"
+	GivenUpWrongly  Violation = "a good record was given up"
+	NotRedriven     Violation = "a dead letter was not sent back"
+	RedrivenTwice   Violation = "sent back more often than given up"
+	HeldUp          Violation = "healthy partitions stood still during a fault"
+	NoStart         Violation = "spooled nothing after a start during an outage"
+	NotDrained      Violation = "stood still after the last fault"
 )
 
 // Counts says how much a history put to the test.
@@ -47,14 +56,22 @@ type Counts struct {
 	Missing   int // of the unanswered
 	Late      int // in doubt when their life ended, and stored behind a later life's records
 
-	SpreadReleased, Rerouted int
+	Receipts int // records that a receipt told of
+	Relayed  int // accepted by stock clients
+	Large    int // stored, with over 60 KB
+
+	SpreadReleased, SpreadHot, Rerouted int
+
+	DeadLetters, GoodLetters, Redriven int
+
+	Watches      int // faults during which some partitions had to keep moving
+	OutageStarts int
 
 	Handled, HandledAgain int
 	Commits               int
 	Releases              int
 
 	Partitions int
-	MostMemory int // of any one producer
 }
 
 // Report is the verdict on a history.

@@ -21,6 +21,10 @@ type Producer struct {
 	Spools      bool
 	Reroutes    bool
 	Spreads     bool // released keys
+	SpreadsHot  bool
+	Large       bool // some of its records have up to MaxValueSize
+	Relayed     bool // it is a stock client behind a sidecar, which the other fields describe
+	KeepsMoving bool // while another partition is stalled
 }
 
 // ID names a record. In decimal it reads as the producer plus one, five digits
@@ -78,9 +82,21 @@ func (s Scenario) Key(id ID) Key {
 	return NewKey(id.Producer(), int(first+draw>>16%first))
 }
 
-// valueSize is mostly small. One value in 64 has up to 4 KiB, so that budgets fill.
-func (s Scenario) valueSize(id ID) int {
+// MaxValueSize is near the most that a topic takes by default.
+const MaxValueSize = 1_000_000
+
+// Bad reports whether handlers refuse the record until their fault is fixed.
+func (s Scenario) Bad(id ID) bool { return s.Draw(id)>>24%20_011 == 0 }
+
+// ValueSize is mostly small. One value in 64 has up to 4 KiB, so that budgets fill.
+func (s Scenario) ValueSize(id ID) int {
 	draw := s.Draw(id) >> 32
+	if draw%16_384 == 0 && s.Producers[id.Producer()].Large {
+		return MaxValueSize >> (draw >> 16 % 5)
+	}
+	if draw%1024 == 0 && s.Producers[id.Producer()].Large {
+		return 8<<10 + int(draw>>16%8192)
+	}
 	if draw%64 == 0 {
 		return logcheck.MinValueSize + int(draw>>8%4064)
 	}
@@ -89,7 +105,7 @@ func (s Scenario) valueSize(id ID) int {
 
 // Value appends the record's value.
 func (s Scenario) Value(dst []byte, id ID) []byte {
-	return logcheck.Value(dst, uint64(id), uint64(id), s.valueSize(id))
+	return logcheck.Value(dst, uint64(id), uint64(id), s.ValueSize(id))
 }
 
 // IDOf returns the ID in a value, or 0 if the value is damaged.

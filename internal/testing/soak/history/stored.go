@@ -15,6 +15,7 @@ type reason uint8
 const (
 	notMoved reason = iota
 	movedReleased
+	movedHot
 	movedStalled
 	movedOtherwise
 )
@@ -26,6 +27,8 @@ func reasonOf(r *kgo.Record) reason {
 		case h.Key != "evenkeel-moved":
 		case string(h.Value) == "released":
 			return movedReleased
+		case string(h.Value) == "hot":
+			return movedHot
 		case string(h.Value) == "stalled":
 			return movedStalled
 		default:
@@ -48,7 +51,7 @@ type source struct {
 	partition int32
 }
 
-func (c *checker) judgeLog(read func(visit func(*kgo.Record)) error) error {
+func (c *checker) judgeLog(read Topic) error {
 	// Copies and homes have stricter rules here than logcheck has modes for.
 	mode := logcheck.Mode{AtLeastOnce: true, ExemptMoved: true, AllowSplitKeys: true}
 	reader := logReader{checker: c, order: logcheck.NewChecker(mode), newest: map[source]int{}}
@@ -58,6 +61,10 @@ func (c *checker) judgeLog(read func(visit func(*kgo.Record)) error) error {
 	for producer, lives := range c.lives {
 		for _, l := range lives {
 			reader.expect(l)
+		}
+		if c.Producers[producer].Relayed {
+			c.judgeRelayed(lives)
+			continue
 		}
 		c.judgeCopies(lives)
 		if n := len(lives); n > 0 && lives[n-1].left != 0 && c.Producers[producer].Spools {
@@ -76,7 +83,7 @@ func (c *checker) judgeLog(read func(visit func(*kgo.Record)) error) error {
 
 func (c *logReader) add(stored *kgo.Record) {
 	id := IDOf(stored.Value)
-	c.place(id, stored.Partition, stored.Offset)
+	c.place(entry{id, reasonOf(stored)}, stored.Partition, stored.Offset)
 	_, r := c.find(id)
 	if r == nil {
 		c.order.Add(stored)
@@ -84,6 +91,17 @@ func (c *logReader) add(stored *kgo.Record) {
 	}
 	if c.key = c.Key(id).Append(c.key[:0]); !bytes.Equal(stored.Key, c.key) || (stored.Key == nil) != (c.key == nil) {
 		c.note(Invented, "id %d has the key %q at %d/%d", id, stored.Key, stored.Partition, stored.Offset)
+	}
+	if stored.Attrs.IsTransactional() { // as only redrive's records are
+		c.redriven[id]++
+		c.Redriven++
+		if r.copies == 0 || r.copies == 1 && r.partition != int16(stored.Partition) && !c.Producers[id.Producer()].Relayed {
+			c.note(Misreported, "id %d was sent back to %d/%d, where it had not been", id, stored.Partition, stored.Offset)
+		}
+		return
+	}
+	if len(stored.Value) > 60_000 {
+		c.Large++
 	}
 	if r.copies == 0 {
 		r.partition, r.moved = int16(stored.Partition), reasonOf(stored)
@@ -102,12 +120,12 @@ func (c *logReader) add(stored *kgo.Record) {
 	c.order.Add(stored)
 }
 
-func (c *logReader) place(id ID, partition int32, offset int64) {
+func (c *logReader) place(e entry, partition int32, offset int64) {
 	for len(c.log) <= int(partition) {
 		c.log = append(c.log, nil)
 	}
-	gap := make([]ID, int(offset)-len(c.log[partition]))
-	c.log[partition] = append(append(c.log[partition], gap...), id)
+	gap := make([]entry, int(offset)-len(c.log[partition]))
+	c.log[partition] = append(append(c.log[partition], gap...), e)
 }
 
 // expect tells logcheck what must and must not be stored, and counts the outcomes.
@@ -123,6 +141,9 @@ func (c *logReader) expect(l *life) {
 			c.order.Allow(id)
 		}
 		c.count(r)
+	}
+	if l.Relayed {
+		c.Relayed += l.accepted
 	}
 }
 

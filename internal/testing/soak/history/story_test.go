@@ -12,6 +12,8 @@ import (
 const (
 	spooler = iota
 	rerouter
+	stock // behind a sidecar with a spool
+	plainStock
 	consumer
 )
 
@@ -20,15 +22,18 @@ type story struct {
 	Scenario
 	events []Event
 	log    [8][]*kgo.Record
+	dead   []*kgo.Record
 	size   int
-	next   [2]ID
+	next   [consumer]ID
 	read   [8]int
 }
 
 func newStory() *story {
 	s := &story{size: 4, Scenario: Scenario{Seed: 1, FirstPartitions: 4, Producers: []Producer{
-		spooler:  {MemoryBytes: 64 << 10, Spools: true, Spreads: true},
-		rerouter: {MemoryBytes: 64 << 10, Reroutes: true},
+		spooler:    {MemoryBytes: 64 << 10, Spools: true, Spreads: true, SpreadsHot: true, KeepsMoving: true},
+		rerouter:   {MemoryBytes: 64 << 10, Reroutes: true},
+		stock:      {Relayed: true, Spools: true},
+		plainStock: {Relayed: true},
 	}}}
 	for p := range s.next {
 		s.next[p] = NewID(p, 0, 0)
@@ -116,8 +121,9 @@ func (s *story) grow() (oldHome int) {
 	return oldHome
 }
 
+// commit takes the number of events for the time.
 func (s *story) commit(partition int32, offset int64) {
-	s.sayAt(Committing, consumer, &kgo.Record{Partition: partition, Offset: offset})
+	s.events = append(s.events, Event{Committing, consumer, int16(partition), int32(offset), uint64(len(s.events))})
 }
 
 // consume handles and commits what is new.
@@ -134,20 +140,16 @@ func (s *story) consume() {
 // end finishes the story honestly, and demands just these violations.
 func (s *story) end(t *testing.T, want ...Violation) Report {
 	t.Helper()
-	s.say(Closed, spooler, 0)
-	s.say(Closed, rerouter, 0)
+	for p := range s.next {
+		s.say(Closed, p, 0)
+	}
 	s.consume()
 	return s.check(t, want...)
 }
 
 func (s *story) check(t *testing.T, want ...Violation) Report {
 	t.Helper()
-	report, err := Check(s.Scenario, slices.Values(s.events), func(visit func(*kgo.Record)) error {
-		for _, r := range slices.Concat(s.log[:]...) {
-			visit(r)
-		}
-		return nil
-	})
+	report, err := Check(s.Scenario, slices.Values(s.events), topicOf(slices.Concat(s.log[:]...)), topicOf(s.dead))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -156,4 +158,13 @@ func (s *story) check(t *testing.T, want ...Violation) Report {
 		t.Errorf("want the violations %q, got:\n%v", want, report.Err())
 	}
 	return report
+}
+
+func topicOf(records []*kgo.Record) Topic {
+	return func(visit func(*kgo.Record)) error {
+		for _, r := range records {
+			visit(r)
+		}
+		return nil
+	}
 }

@@ -1,5 +1,7 @@
 package history
 
+import "math"
+
 // work checks the consumers against the log. Only a record's first handling
 // counts, whichever consumer did it.
 type work struct {
@@ -7,6 +9,8 @@ type work struct {
 	done     [][]bool // by partition and offset
 	frontier []int32  // each partition's first offset that is not done
 	latest   map[keyOnPartition]int32
+	failed   map[position]bool // by a plain error, while all records failed
+	guesses  int
 }
 
 type keyOnPartition struct {
@@ -15,7 +19,7 @@ type keyOnPartition struct {
 }
 
 func newWork(c *checker) *work {
-	w := &work{checker: c, frontier: make([]int32, len(c.log)), latest: map[keyOnPartition]int32{}}
+	w := &work{checker: c, frontier: make([]int32, len(c.log)), latest: map[keyOnPartition]int32{}, failed: map[position]bool{}}
 	for _, ids := range c.log {
 		w.done = append(w.done, make([]bool, len(ids)))
 	}
@@ -26,9 +30,13 @@ func (w *work) follow(e Event) {
 	switch e.Kind {
 	case Handled:
 		w.handled(e)
+	case Guessing:
+		w.guesses++
+	case Failed:
+		w.failed[position{e.Partition, e.Offset}] = true
 	case Committing:
 		w.Commits++
-		if first := w.firstUnfinished(int(e.Partition)); e.Offset > first {
+		if first := w.firstUnfinished(e.Partition, int64(e.Value)); e.Offset > first {
 			w.note(CommittedEarly, "client %d committed %d/%d at %v, with %d unfinished", e.Client, e.Partition, e.Offset, w.now, first)
 		}
 	}
@@ -48,8 +56,11 @@ func (w *work) handled(e Event) {
 	w.Handled++
 
 	at := keyOnPartition{w.Key(id), int32(e.Partition)}
-	if _, r := w.find(id); r == nil || r.moved != notMoved || at.key == NoKey {
+	if w.log[e.Partition][e.Offset].moved != notMoved || at.key == NoKey {
 		return
+	}
+	if _, givenUp := w.letters[position{e.Partition, e.Offset}]; givenUp {
+		return // its key went on without it, and this is a repeat
 	}
 	if latest := w.latest[at]; e.Offset < latest {
 		w.note(HandledEarly, "%d/%d came before %d, which client %d handled at %v", e.Partition, latest, e.Offset, e.Client, w.now)
@@ -58,23 +69,33 @@ func (w *work) handled(e Event) {
 	}
 }
 
-func (w *work) firstUnfinished(partition int) int32 {
-	if partition >= len(w.log) {
+// firstUnfinished counts a dead letter from when the broker took it.
+func (w *work) firstUnfinished(partition int16, now int64) int32 {
+	if int(partition) >= len(w.log) {
 		return 0
 	}
 	at, done := &w.frontier[partition], w.done[partition]
-	for int(*at) < len(done) && (done[*at] || w.log[partition][*at] == 0) {
-		*at++
+	for ; int(*at) < len(done); *at++ {
+		if done[*at] || w.log[partition][*at].id == 0 {
+			continue
+		}
+		if written, givenUp := w.letters[position{partition, *at}]; !givenUp || written > now {
+			return *at
+		}
 	}
-	return *at
+	return math.MaxInt32 // Only the markers of transactions can follow.
 }
 
 func (w *work) finish() {
-	for partition, ids := range w.log {
-		for offset, id := range ids {
-			if id != 0 && !w.done[partition][offset] {
+	for partition, entries := range w.log {
+		for offset, e := range entries {
+			if e.id == 0 || w.done[partition][offset] {
+				continue
+			}
+			if _, givenUp := w.letters[position{int16(partition), int32(offset)}]; !givenUp {
 				w.note(NotHandled, "%d/%d", partition, offset)
 			}
 		}
 	}
+	w.judgeGivingUp()
 }

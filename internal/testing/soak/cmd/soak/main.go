@@ -29,8 +29,8 @@ func main() {
 
 	config := soak.Config{Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))}
 	flag.Uint64Var(&config.Seed, "seed", 0, "decides the faults and the records (default random)")
-	flag.IntVar(&config.Faults, "faults", 240, "how many faults")
-	flag.IntVar(&config.Records, "records", 20_000_000, "how many records to have accepted, at least")
+	flag.IntVar(&config.Faults, "faults", 60, "how many faults")
+	flag.IntVar(&config.Records, "records", 6_000_000, "how many records to have accepted, at least")
 	flag.DurationVar(&config.Gap, "gap", 3*time.Second, "the mean time between faults")
 	keep := flag.Bool("keep", false, "keep the history and the clients' logs of a run that passes")
 	flag.Usage = func() {
