@@ -45,9 +45,9 @@ func TestAnHonestHistoryPassesAndIsCounted(t *testing.T) {
 
 	got := s.end(t).Counts
 	want := Counts{
-		Accepted: 813, Acknowledged: 809, NotWritten: 1, Unknown: 1, Unanswered: 2, Missing: 1,
-		Recovered: 2, Stored: 811, Copies: 1, Late: 1, SpreadReleased: 1, SpreadHot: 1, Relayed: 400, Rerouted: 1,
-		Handled: 811, HandledAgain: 1, Commits: 2 * len(s.log), Releases: 1,
+		Accepted: 1013, Acknowledged: 1009, NotWritten: 1, Unknown: 1, Unanswered: 2, Missing: 1,
+		Recovered: 2, Stored: 1011, Copies: 1, Late: 1, SpreadReleased: 1, SpreadHot: 1, Relayed: 600, Rerouted: 1,
+		Handled: 1011, HandledAgain: 1, Commits: 2 * len(s.log), Releases: 1,
 		Refused: got.Refused, Partitions: got.Partitions, Large: got.Large,
 	}
 	if got != want {

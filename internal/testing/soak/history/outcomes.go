@@ -33,7 +33,8 @@ type record struct {
 	toldIn  int32 // a life of its producer, or of its sidecar
 
 	copies    uint8
-	moved     reason
+	ordered   bool   // its first copy has been judged
+	moved     reason // of any copy that has moved
 	partition int16
 }
 

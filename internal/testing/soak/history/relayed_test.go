@@ -28,7 +28,15 @@ func TestASidecarMayRepeatWhatHadNoAnswerOrWasSpooled(t *testing.T) {
 	s.say(SidecarStopped, plainStock, 0)
 	s.deliver(retried)
 
-	if got := s.end(t).Copies; got != 4 {
+	// The next sidecar does not find the key hot.
+	hot, cooled := s.sendBusiest(hotStock), s.sendBusiest(hotStock)
+	s.storeOn(s.size-1, hot, "hot")
+	s.store(cooled)
+	s.say(SidecarKilled, hotStock, 0)
+	s.deliver(hot)
+	s.deliver(cooled)
+
+	if got := s.end(t).Copies; got != 6 {
 		t.Errorf("%d copies were counted", got)
 	}
 }

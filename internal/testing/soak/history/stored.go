@@ -41,22 +41,18 @@ func reasonOf(r *kgo.Record) reason {
 // logReader holds the topic against the outcomes.
 type logReader struct {
 	*checker
-	order  *logcheck.Checker
-	newest map[source]int // the latest life that has a record there
-	key    []byte
-}
-
-type source struct {
-	producer  int
-	partition int32
+	found *logcheck.Checker
+	key   []byte
 }
 
 func (c *checker) judgeLog(read Topic) error {
-	// Copies and homes have stricter rules here than logcheck has modes for.
-	mode := logcheck.Mode{AtLeastOnce: true, ExemptMoved: true, AllowSplitKeys: true}
-	reader := logReader{checker: c, order: logcheck.NewChecker(mode), newest: map[source]int{}}
+	// Copies, homes and order have finer rules here than logcheck has modes for.
+	reader := logReader{checker: c, found: logcheck.NewChecker(logcheck.Mode{AtLeastOnce: true})}
 	if err := read(reader.add); err != nil {
 		return err
+	}
+	for partition := range c.log {
+		c.judgeOrder(partition)
 	}
 	for producer, lives := range c.lives {
 		for _, l := range lives {
@@ -71,13 +67,12 @@ func (c *checker) judgeLog(read Topic) error {
 			c.note(SpoolNotDrained, "producer %d", producer)
 		}
 	}
-	found := reader.order.Report()
+	found := reader.found.Report()
 	c.Stored, c.Copies, c.Partitions = found.Records, found.Repeated.Count, len(c.log)
 	c.include(Lost, found.Lost)
 	c.include(Forbidden, found.Forbidden)
 	c.include(Invented, found.Unexpected)
 	c.include(Invented, found.Damaged)
-	c.include(Reordered, found.OutOfOrder)
 	return nil
 }
 
@@ -86,7 +81,7 @@ func (c *logReader) add(stored *kgo.Record) {
 	c.place(entry{id, reasonOf(stored)}, stored.Partition, stored.Offset)
 	_, r := c.find(id)
 	if r == nil {
-		c.order.Add(stored)
+		c.found.Add(stored)
 		return
 	}
 	if c.key = c.Key(id).Append(c.key[:0]); !bytes.Equal(stored.Key, c.key) || (stored.Key == nil) != (c.key == nil) {
@@ -103,21 +98,37 @@ func (c *logReader) add(stored *kgo.Record) {
 	if len(stored.Value) > 60_000 {
 		c.Large++
 	}
-	if r.copies == 0 {
+	if r.copies == 0 || r.moved == notMoved && reasonOf(stored) != notMoved {
 		r.partition, r.moved = int16(stored.Partition), reasonOf(stored)
 	}
 	r.copies = min(r.copies, math.MaxUint8-1) + 1
+	c.found.Add(&kgo.Record{Value: stored.Value, Partition: stored.Partition, Offset: stored.Offset})
+}
 
-	// Only a transaction could fence a dead process's request that is still on
-	// its way. So a record that nobody vouched for may land behind a later life's.
-	from := source{id.Producer(), stored.Partition}
-	if newest := c.newest[from]; id.Life() > newest {
-		c.newest[from] = id.Life()
-	} else if id.Life() < newest && !r.required() && r.copies == 1 {
-		c.Late++
-		stored = &kgo.Record{Value: stored.Value, Partition: stored.Partition, Offset: stored.Offset}
+// judgeOrder looks at each record's first copy. One that a producer has moved
+// has given up its order, even if a stock client's retry of it then stayed home.
+func (c *checker) judgeOrder(partition int) {
+	highest, newestLife := map[Key]ID{}, make([]int, len(c.Producers))
+	for offset, e := range c.log[partition] {
+		_, r := c.find(e.id)
+		if r == nil || r.ordered {
+			continue
+		}
+		r.ordered = true
+		newest := &newestLife[e.id.Producer()]
+		*newest = max(*newest, e.id.Life())
+		switch key := c.Key(e.id); {
+		// Only a transaction could fence a dead process's request that is still on
+		// its way. So a record that nobody vouched for may land behind a later life's.
+		case e.id.Life() < *newest && !r.required():
+			c.Late++
+		case key == NoKey || r.moved != notMoved:
+		case e.id < highest[key]:
+			c.note(Reordered, "key %d has %d after %d at %d/%d", key, e.id, highest[key], partition, offset)
+		default:
+			highest[key] = e.id
+		}
 	}
-	c.order.Add(stored)
 }
 
 func (c *logReader) place(e entry, partition int32, offset int64) {
@@ -134,11 +145,11 @@ func (c *logReader) expect(l *life) {
 		id, r := uint64(l.first)+uint64(number), &l.records[number]
 		switch {
 		case r.forbidden():
-			c.order.Forbid(id)
+			c.found.Forbid(id)
 		case r.required():
-			c.order.Require(id)
+			c.found.Require(id)
 		default:
-			c.order.Allow(id)
+			c.found.Allow(id)
 		}
 		c.count(r)
 	}

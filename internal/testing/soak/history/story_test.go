@@ -14,6 +14,7 @@ const (
 	rerouter
 	stock // behind a sidecar with a spool
 	plainStock
+	hotStock
 	consumer
 )
 
@@ -34,6 +35,7 @@ func newStory() *story {
 		rerouter:   {MemoryBytes: 64 << 10, Reroutes: true},
 		stock:      {Relayed: true, Spools: true},
 		plainStock: {Relayed: true},
+		hotStock:   {Relayed: true, Spreads: true, SpreadsHot: true},
 	}}}
 	for p := range s.next {
 		s.next[p] = NewID(p, 0, 0)
