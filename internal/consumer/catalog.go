@@ -47,12 +47,14 @@ type catalog struct {
 
 // open checks that the topics exist, finds where reading starts and stops, and
 // returns the topics.
-func (c *catalog) open(ctx context.Context, options []kgo.Opt) (topics kadm.TopicDetails, err error) {
+func (c *catalog) open(ctx context.Context, seeds []string, options []kgo.Opt) (topics kadm.TopicDetails, err error) {
 	if c.client, err = kgo.NewClient(options...); err != nil {
 		return nil, err
 	}
 	c.admin = kadm.NewClient(c.client)
-	if topics, err = c.requireTopics(ctx); err != nil {
+	control := cluster.NewControl(c.config.Connection, seeds)
+	defer control.Close()
+	if topics, err = c.requireTopics(ctx, control); err != nil {
 		return nil, err
 	}
 	delete(topics, c.config.DeadLetterTopic)
@@ -64,11 +66,14 @@ func (c *catalog) open(ctx context.Context, options []kgo.Opt) (topics kadm.Topi
 			}
 		}
 	}
-	matches, err := c.adoptMatches(ctx)
-	maps.Copy(topics, matches)
+	if c.config.Matches != nil {
+		all, err := lookUp(ctx, control)
+		if err != nil {
+			return nil, fmt.Errorf("listing the topics: %w", err)
+		}
+		maps.Copy(topics, c.adoptMatches(all))
+	}
 	switch {
-	case err != nil:
-		return nil, fmt.Errorf("listing the topics: %w", err)
 	case len(topics) > 0:
 		return topics, c.locate(ctx)
 	case c.config.stopsAtEnd():
@@ -79,18 +84,14 @@ func (c *catalog) open(ctx context.Context, options []kgo.Opt) (topics kadm.Topi
 }
 
 // adoptMatches returns the topics that match the pattern and are new.
-func (c *catalog) adoptMatches(ctx context.Context) (kadm.TopicDetails, error) {
-	if c.config.Matches == nil {
-		return nil, nil
-	}
-	metadata, err := c.admin.Metadata(ctx)
+func (c *catalog) adoptMatches(all kadm.TopicDetails) kadm.TopicDetails {
 	matches := kadm.TopicDetails{}
-	for name, topic := range metadata.Topics {
+	for name, topic := range all {
 		if topic.Err == nil && !topic.IsInternal && c.config.Matches(name) && c.adopt(name, topic.ID) {
 			matches[name] = topic
 		}
 	}
-	return matches, err
+	return matches
 }
 
 func (c *catalog) adopt(name string, id kadm.TopicID) (isNew bool) {
@@ -143,8 +144,8 @@ func (c *catalog) nameOf(id kadm.TopicID) string {
 	return ""
 }
 
-// requireTopics asks for each topic alone, since a denial does not say of which.
-func (c *catalog) requireTopics(ctx context.Context) (kadm.TopicDetails, error) {
+// requireTopics waits for its topics at the same time.
+func (c *catalog) requireTopics(ctx context.Context, control *cluster.Control) (kadm.TopicDetails, error) {
 	names := c.config.Topics
 	if c.config.DeadLetterTopic != "" {
 		names = append(slices.Clip(names), c.config.DeadLetterTopic)
@@ -152,7 +153,7 @@ func (c *catalog) requireTopics(ctx context.Context) (kadm.TopicDetails, error) 
 	details, problems := make([]kadm.TopicDetail, len(names)), make([]error, len(names))
 	var lookups sync.WaitGroup
 	for i, name := range names {
-		lookups.Go(func() { details[i], problems[i] = c.requireTopic(ctx, name) })
+		lookups.Go(func() { details[i], problems[i] = requireTopic(ctx, control, name) })
 	}
 	lookups.Wait()
 	topics := kadm.TopicDetails{}
@@ -162,11 +163,11 @@ func (c *catalog) requireTopics(ctx context.Context) (kadm.TopicDetails, error) 
 	return topics, errors.Join(problems...)
 }
 
-func (c *catalog) requireTopic(ctx context.Context, name string) (kadm.TopicDetail, error) {
+func requireTopic(ctx context.Context, control *cluster.Control, name string) (kadm.TopicDetail, error) {
 	var absence cluster.Absence
 	for {
-		metadata, err := c.admin.Metadata(ctx, name)
-		topic := metadata.Topics[name]
+		found, err := lookUp(ctx, control, name)
+		topic := found[name]
 		switch {
 		case errors.Is(topic.Err, kerr.UnknownTopicOrPartition):
 			if absence.Confirm(time.Now(), startGrace) || !sleep.Within(ctx, 300*time.Millisecond) {

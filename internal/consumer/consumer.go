@@ -102,7 +102,7 @@ func (c *Consumer) connect() error {
 	base := append(c.config.Connection.Options(seeds...), kgo.WithContext(c.life), kgo.MetadataMinAge(250*time.Millisecond), kgo.AlwaysRetryEOF())
 	ctx, cancel := context.WithTimeout(c.running, lookupTimeout)
 	defer cancel()
-	topics, err := c.catalog.open(ctx, base)
+	topics, err := c.catalog.open(ctx, seeds, base)
 	if err != nil {
 		return err
 	}

@@ -55,8 +55,11 @@ func (w *topicWatch) run() {
 }
 
 func (w *topicWatch) findMatches(ctx context.Context) {
-	matches, _ := w.catalog.adoptMatches(ctx) // it is asked again soon
-	for name := range matches {
+	if w.config.Matches == nil {
+		return
+	}
+	metadata, _ := w.catalog.admin.Metadata(ctx) // it is asked again soon
+	for name := range w.catalog.adoptMatches(metadata.Topics) {
 		w.log.Info("a new topic matches the pattern", "topic", name)
 		if w.config.Group != "" {
 			w.group.client.AddConsumeTopics(name)

@@ -93,13 +93,17 @@ func (c *child) consume(ctx context.Context) (err error) {
 		Backoff:        50 * time.Millisecond,
 	}
 	// A consumer is right not to start while no broker answers.
-	for err = w.run(ctx, config); err != nil && strings.HasPrefix(err.Error(), "cannot connect to"); err = w.run(ctx, config) {
+	for err = w.run(ctx, config); foundNoBroker(err); err = w.run(ctx, config) {
 		slog.Warn("the start has failed, and is tried again", "cause", err)
 		if !sleep.Within(ctx, time.Second) {
 			return nil
 		}
 	}
 	return err
+}
+
+func foundNoBroker(err error) bool {
+	return err != nil && (strings.HasPrefix(err.Error(), "cannot connect to") || strings.Contains(err.Error(), "cannot reach the cluster"))
 }
 
 func (w *worker) run(ctx context.Context, config evenkeel.ConsumerConfig) error {
