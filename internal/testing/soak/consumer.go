@@ -99,6 +99,11 @@ func (c *child) consume(ctx context.Context) (err error) {
 			return nil
 		}
 	}
+	// A stop among faults may not reach the coordinator. The last stop must.
+	if err != nil && ctx.Err() != nil && time.Until(c.deadline) <= hurry && strings.Contains(err.Error(), "was not committed within") {
+		slog.Warn("the last commit has failed", "cause", err)
+		return nil
+	}
 	return err
 }
 
