@@ -20,7 +20,8 @@ type Rest struct {
 	Head []batch.Plain
 	// Unsaved go behind all that the queue holds.
 	Unsaved []batch.Plain
-	// Handover counts from the queue's head. Close drops it unless it fits whole frames that are saved.
+	// Handover counts from the queue's head. Close keeps its first batches, as far as they fit
+	// whole frames that are saved.
 	Handover batch.Handover
 
 	// Close sets Saved to how many of Unsaved are durable, and Err to why the others are not.
@@ -162,20 +163,22 @@ func (r *Rest) mark(scratch *[]byte) (mark, error) {
 	for match.wantsMore() {
 		lost := q.lost
 		frame, err := q.Peek(scratch)
-		if frame == nil || q.lost > lost {
+		if err != nil || q.lost > lost {
 			return m, err
+		} else if frame == nil {
+			break // the rest did not fit
 		}
 		match.add(identify(frame))
 		q.Take(frame)
 	}
-	if first := r.Handover.First; match.matched() {
-		m.InDoubt = &handoverNote{first.ProducerID, first.Epoch, first.Sequence, r.Handover.Records, match.sum}
+	if first := r.Handover.First; match.batches > 0 {
+		m.InDoubt = &handoverNote{first.ProducerID, first.Epoch, first.Sequence, r.Handover.Records[:match.batches], match.sum}
 	}
 	return m, nil
 }
 
 // markInPlace serves a disk that is too full for the resume file. It puts each
-// handover into its segment's header, if all its frames are in that segment.
+// handover into its segment's header, as far as its batches are in that segment.
 func (s *Spool) markInPlace(marks []mark) (err error) {
 	for _, m := range marks {
 		q, handover := s.queue(m.Queue), m.InDoubt.handover()
@@ -188,9 +191,9 @@ func (s *Spool) markInPlace(marks []mark) (err error) {
 				match.add(frame.frameID)
 			}
 		}
-		if h := first.header(); match.matched() {
+		if h := first.header(); match.batches > 0 {
 			h.First = handover.First
-			copy(h.InDoubt[:], handover.Records)
+			clear(h.InDoubt[copy(h.InDoubt[:], handover.Records[:match.batches]):])
 			err = errors.Join(err, first.writeHeader(h))
 		}
 	}

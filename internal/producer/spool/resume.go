@@ -89,8 +89,10 @@ func identify(frame batch.Plain) frameID {
 
 // matcher checks that each of a handover's batches is a run of whole frames.
 type matcher struct {
-	left []int32
-	sum  uint32
+	left    []int32
+	running uint32
+	batches int    // that have matched so far
+	sum     uint32 // of their frames
 }
 
 func newMatcher(h batch.Handover) *matcher { return &matcher{left: slices.Clone(h.Records)} }
@@ -101,9 +103,9 @@ func (m *matcher) matched() bool { return len(m.left) == 0 }
 
 func (m *matcher) add(frame frameID) {
 	if m.wantsMore() {
-		m.sum = crc32.Update(m.sum, castagnoli, order.AppendUint32(nil, frame.sum))
+		m.running = crc32.Update(m.running, castagnoli, order.AppendUint32(nil, frame.sum))
 		if m.left[0] -= frame.records; m.left[0] == 0 {
-			m.left = m.left[1:]
+			m.left, m.batches, m.sum = m.left[1:], m.batches+1, m.running
 		}
 	}
 }

@@ -267,7 +267,8 @@ func (s *story) checkQueue(q *spool.Queue, numbers []int) error {
 		return fmt.Errorf("the records are out of order")
 	}
 	id, inDoubt := q.Handover.First.ProducerID, len(q.Handover.Records)
-	if inDoubt > 0 && !slices.Equal(s.stamps[id], numbers[:min(inDoubt, len(numbers))]) {
+	// The last batches in doubt may not have been saved. Each stamp that is kept is on its own record.
+	if inDoubt > min(len(s.stamps[id]), len(numbers)) || !slices.Equal(s.stamps[id][:inDoubt], numbers[:inDoubt]) {
 		return fmt.Errorf("they have the stamps of %v", s.stamps[id])
 	}
 	if want := s.handovers[q.ID.Partition]; s.exact && want != 0 && id != want {
