@@ -110,6 +110,10 @@ func (w *writer) until(h *health) context.Context {
 
 func (w *writer) givesUp(h *health, r *reply, p *part, now time.Time) bool {
 	s := w.server
+	spools := s.config.Producer.SpoolDir != ""
+	if spools && s.stopping.Load() {
+		return false // the producer is closing, and will have spooled the batch within closeGrace
+	}
 	if now.After(r.deadline) {
 		return true
 	}
@@ -118,7 +122,7 @@ func (w *writer) givesUp(h *health, r *reply, p *part, now time.Time) bool {
 	if !stalled || s.stopping.Load() || !p.idempotent() && !holdsUpOthers {
 		return false
 	}
-	spools, patience := s.config.Producer.SpoolDir != "", longPatience
+	patience := longPatience
 	if p.idempotent() && !spools {
 		patience = shortPatience
 	}

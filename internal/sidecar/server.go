@@ -22,6 +22,7 @@ const (
 
 	// A server that is told to stop waits answerGrace for the results that it
 	// owes, and then gives the producer closeGrace to deliver or spool the rest.
+	// One with a spool closes its producer first, which settles all that it owes.
 	// With hangUpGrace they fit in the 30 s that Kubernetes allows by default.
 	answerGrace = 15 * time.Second
 	closeGrace  = 3 * time.Second
@@ -46,6 +47,7 @@ type Server struct {
 	overdue  sync.Map // by topicPartition, a *delivery that even the spool has not taken in time
 	warned   sync.Map // by message, the time.Time when it was last logged
 	stopping atomic.Bool
+	closing  sync.Once
 
 	mu    sync.Mutex
 	conns map[*conn]struct{}
@@ -76,6 +78,10 @@ func (s *Server) Producer() *evenkeel.Producer { return s.producer }
 // Close gives the producer a little time to deliver or spool what it holds.
 func (s *Server) Close() {
 	s.topics.close()
+	s.closing.Do(s.closeProducer)
+}
+
+func (s *Server) closeProducer() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()
 	if err := s.producer.Close(ctx); err != nil {
@@ -105,6 +111,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	s.eachConn((*conn).stopReading)
 	defer time.AfterFunc(answerGrace, endWork).Stop()
 	defer time.AfterFunc(answerGrace+2*hangUpGrace, func() { s.eachConn((*conn).cut) }).Stop()
+	if s.config.Producer.SpoolDir != "" {
+		s.closing.Do(s.closeProducer)
+	}
 	serving.Wait()
 	return err
 }
