@@ -93,6 +93,7 @@ func (s *sidecar) kill(ctx context.Context) error {
 }
 
 func (s *sidecar) stop(ctx context.Context) error {
+	s.run.journal.Add(history.Event{Kind: history.SidecarStopping, Client: uint8(s.client)})
 	_ = s.child.Signal(syscall.SIGTERM) // if it cannot hear, it has crashed
 	if err := awaitExit(ctx, s.child, patience); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,7 +21,8 @@ import (
 )
 
 // A driver takes a topic and then properties. It reads a key, a space and a
-// value from each line, and prints the line's number with its partition and offset.
+// value from each line, and prints the line's number with its partition and offset,
+// or with "failed" and the cause.
 //
 //go:embed drivers
 var drivers embed.FS
@@ -105,16 +107,24 @@ func (c *child) feed(ctx context.Context, input io.Writer) error {
 }
 
 func (c *child) hear(answers io.Reader) error {
-	lines := bufio.NewScanner(answers)
+	lines, lastFailure := bufio.NewScanner(answers), ""
 	for lines.Scan() {
-		var numbers [3]int64
-		for i, field := range strings.SplitN(lines.Text(), " ", len(numbers)) {
-			var err error
-			if numbers[i], err = strconv.ParseInt(field, 10, 64); err != nil {
-				return fmt.Errorf("the stock client says: %s", lines.Text())
-			}
+		fields := strings.SplitN(lines.Text(), " ", 3)
+		number, err := strconv.Atoi(fields[0])
+		if err != nil || len(fields) != 3 {
+			return fmt.Errorf("the stock client says: %s", lines.Text())
 		}
-		c.noteAt(history.Acknowledged, uint64(history.NewID(c.Client, c.Life, int(numbers[0]))), int32(numbers[1]), numbers[2])
+		id := uint64(history.NewID(c.Client, c.Life, number))
+		partition, partitionErr := strconv.Atoi(fields[1])
+		offset, offsetErr := strconv.ParseInt(fields[2], 10, 64)
+		if partitionErr == nil && offsetErr == nil {
+			c.noteAt(history.Acknowledged, id, int32(partition), offset)
+			continue
+		}
+		if c.note(history.Unknown, id); fields[2] != lastFailure {
+			lastFailure = fields[2]
+			slog.Warn("a record has failed", "id", id, "cause", lastFailure)
+		}
 	}
 	return lines.Err()
 }

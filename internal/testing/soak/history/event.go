@@ -15,13 +15,14 @@ const (
 	Growing                 // the topic is about to have Value partitions
 	Grown                   // it has had Value partitions for so long that every producer must know
 
-	SidecarKilled  // the client's sidecar is gone, and left Value records in its spool
-	SidecarStopped // the same, after SIGTERM
-	Watching       // the fault that Offset numbers has taken hold, on a topic of Value partitions
-	CutOff         // by that fault no broker can be reached, and the client or its sidecar has been started again
-	Excused        // that fault's watch asks nothing of Partition, whose leader is sick
-	WatchOver      // that fault is about to be healed
-	Stuck          // after the last fault, the client's work stood still with Value records to go
+	SidecarStopping // the client's sidecar is about to get SIGTERM
+	SidecarKilled   // the client's sidecar is gone, and left Value records in its spool
+	SidecarStopped  // the same, after SIGTERM
+	Watching        // the fault that Offset numbers has taken hold, on a topic of Value partitions
+	CutOff          // by that fault no broker can be reached, and the client or its sidecar has been started again
+	Excused         // that fault's watch asks nothing of Partition, whose leader is sick
+	WatchOver       // that fault is about to be healed
+	Stuck           // after the last fault, the client's work stood still with Value records to go
 )
 
 // Written by producers. Value is a record's ID, unless it says otherwise.

@@ -11,6 +11,7 @@ type life struct {
 	first   ID
 	records []record // the last is the one that Send may be working on
 	ends    []sidecarEnd
+	mayFail int // a stock client's records before this one have met a sidecar that was stopping
 
 	killed    bool
 	recovered int // -1 if it died before it could say
@@ -73,7 +74,10 @@ func (c *checker) followProducers(e Event) {
 		if n := len(lives); n > 1 && lives[n-2].left >= 0 && lives[n-2].left != l.recovered {
 			c.note(Miscounted, "producer %d left %d records, and found %d at %v", e.Client, lives[n-2].left, l.recovered, c.now)
 		}
+	case SidecarStopping:
+		l.mayFail = math.MaxInt
 	case SidecarKilled, SidecarStopped:
+		l.mayFail = min(l.mayFail, l.calls)
 		l.ends = append(l.ends, sidecarEnd{accepted: l.calls, killed: e.Kind == SidecarKilled, spooled: int(e.Value)})
 	case Offered:
 		l.offer(int(e.Value))

@@ -14,8 +14,8 @@ func (c *checker) answered(l *life, r *record, e Event) {
 		return
 	}
 	r.outcome, r.placed, r.toldIn = e.Kind, e.Offset >= 0, int32(len(l.ends))
-	if e.Kind == Acknowledged && !r.placed && !l.Spools && !l.Spreads {
-		c.note(Misreported, "id %d had no offset at %v, from a sidecar that neither spools nor spreads", e.Value, c.now)
+	if e.Kind != Acknowledged && (l.Spools || ID(e.Value).Number() >= l.mayFail) {
+		c.note(SidecarFailed, "id %d at %v", e.Value, c.now)
 	}
 }
 

@@ -28,6 +28,14 @@ func TestASidecarMayRepeatWhatHadNoAnswerOrWasSpooled(t *testing.T) {
 	s.say(SidecarStopped, plainStock, 0)
 	s.deliver(retried)
 
+	// Without a spool, a stop may fail a record, whose request may then arrive late.
+	failed := s.sendBusiest(plainStock)
+	s.say(SidecarStopping, plainStock, 0)
+	s.tell(Unknown, failed)
+	s.say(SidecarStopped, plainStock, 0)
+	s.deliver(s.sendBusiest(plainStock))
+	s.store(failed)
+
 	// The next sidecar does not find the key hot.
 	hot, cooled := s.sendBusiest(hotStock), s.sendBusiest(hotStock)
 	s.storeOn(s.size-1, hot, "hot")
@@ -97,7 +105,16 @@ func TestAFaultOfASidecarIsCaught(t *testing.T) {
 			s.storeOn((s.home(id)+1)%s.size, id, "")
 		}},
 		{"moved by a sidecar that was not told to", MovedUnasked, func(s *story) { s.deliverAway(s.sendBusiest(stock), "hot") }},
-		{"no offset, without a spool", Misreported, func(s *story) { s.store(s.answerFromDisk(s.send(plainStock))) }},
+		{"failed while it runs", SidecarFailed, func(s *story) {
+			s.say(SidecarStopping, plainStock, 0)
+			s.say(SidecarStopped, plainStock, 0)
+			s.tell(Unknown, s.send(plainStock))
+		}},
+		{"failed in a stop with a spool", SidecarFailed, func(s *story) {
+			id := s.send(stock)
+			s.say(SidecarStopping, stock, 0)
+			s.tell(Unknown, id)
+		}},
 		{"never answered", NoOutcome, func(s *story) { s.store(s.send(stock)) }},
 		{"left in its spool", SpoolNotDrained, func(s *story) { s.say(SidecarStopped, stock, 1) }},
 	})

@@ -33,6 +33,7 @@ const (
 	SpoolNotDrained Violation = "left in a spool at the end"
 	WrongReceipt    Violation = "a receipt and a callback disagree"
 	FailureHidden   Violation = "Flush returned nil after a failure"
+	SidecarFailed   Violation = "a sidecar failed a record that its client would have retried"
 	WrongLetter     Violation = "a dead letter that fits no record"
 	GivenUpWrongly  Violation = "a good record was given up"
 	NotRedriven     Violation = "a dead letter was not sent back"

@@ -110,7 +110,7 @@ func (c *logReader) add(stored *kgo.Record) {
 func (c *checker) judgeOrder(partition int) {
 	highest, newestLife := map[Key]ID{}, make([]int, len(c.Producers))
 	for offset, e := range c.log[partition] {
-		_, r := c.find(e.id)
+		l, r := c.find(e.id)
 		if r == nil || r.ordered {
 			continue
 		}
@@ -120,7 +120,7 @@ func (c *checker) judgeOrder(partition int) {
 		switch key := c.Key(e.id); {
 		// Only a transaction could fence a dead process's request that is still on
 		// its way. So a record that nobody vouched for may land behind a later life's.
-		case e.id.Life() < *newest && !r.required():
+		case e.id.Life() < *newest && !r.required(), l.Relayed && r.outcome == Unknown && e.id < highest[key]:
 			c.Late++
 		case key == NoKey || r.moved != notMoved:
 		case e.id < highest[key]:
