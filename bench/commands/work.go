@@ -77,8 +77,14 @@ func (p *pass) pushAndRedrive(orders string) {
 	p.onKafka("`redrive` again, with nothing left to send", few, "redrive", "-t", dead)
 }
 
+func (p *pass) kcat(address, topic, file string) {
+	p.must(exec.Command("kcat", "-P", "-b", address, "-t", topic, "-K", "\t", "-z", "lz4", "-X", "message.timeout.ms=60000",
+		"-X", "enable.idempotence=true", "-X", "partitioner=murmur2_random", "-l", file).Run())
+}
+
 func (p *pass) throughTheSidecar() {
-	file := p.orders("all.txt", p.records, true)
+	// The first record comes before the outage, since a spool takes only topics that it has seen.
+	first, rest := p.orders("first.txt", 1, true), p.orders("rest.txt", p.records-1, true)
 	relay := func(work, name string, beforeSending func(), flags ...string) (topic string) {
 		topic = p.topic(name)
 		p.timed(work, p.records, func(cmd *exec.Cmd) func() {
@@ -88,10 +94,9 @@ func (p *pass) throughTheSidecar() {
 				var address string
 				_, err := fmt.Fscanln(out, &address)
 				p.must(err)
-				p.must(exec.Command("kcat", "-L", "-b", address, "-t", topic).Run()) // so that the sidecar knows the topic
+				p.kcat(address, topic, first)
 				beforeSending()
-				p.must(exec.Command("kcat", "-P", "-b", address, "-t", topic, "-K", "\t", "-z", "lz4",
-					"-X", "enable.idempotence=true", "-X", "partitioner=murmur2_random", "-l", file).Run())
+				p.kcat(address, topic, rest)
 				p.must(cmd.Process.Signal(syscall.SIGTERM))
 			}
 		}, append([]string{"sidecar", "--listen", "0", "--spool", p.named("spool")}, flags...)...)
@@ -102,7 +107,7 @@ func (p *pass) throughTheSidecar() {
 	p.expect(relay("`sidecar --spread all`", "spread", func() {}, "-b", direct, "--spread", p.named("spread")+"=all"), p.records)
 	spooled := relay("`sidecar`, spooling through an outage", "spooled", func() { p.cluster.Refuse(0) }, "-b", proxy)
 	p.cluster.Heal(0)
-	p.expect(spooled, 0)
+	p.expect(spooled, 1)
 	p.timed("`spool inspect`", p.records, nil, "spool", "inspect", p.named("spool"))
 	p.onKafka("`spool drain`", p.records, "spool", "drain", p.named("spool"))
 	p.expect(spooled, p.records)
