@@ -27,7 +27,7 @@ const usage = `Usage: go run . [flags]
 Runs evenkeel beside its peers on three Kafka brokers, and prints Markdown.
 
 Examples:
-  go run . -save                         everything, into results.md
+  go run . -save                         the comparison, into results.md, in about 20 minutes
   go run . -list                         the names of the rows and their clients
   go run . -rows '^json$' -clients 'evenkeel|floor|franz-go, tuned' -profile /tmp/profiles
   go run . -rows '^1kb$' -clients java -tune '{"BatchBytes":262144}'
@@ -53,7 +53,7 @@ var everything = regexp.MustCompile("")
 func main() {
 	log.SetFlags(log.Ltime)
 	var o options
-	flag.TextVar(&o.rows, "rows", everything, "run the rows whose names match this `regexp`")
+	flag.TextVar(&o.rows, "rows", everything, "run the rows whose names match this `regexp`; the sidecar's rows run only if it is given")
 	flag.TextVar(&o.clients, "clients", everything, "run the clients whose names match this `regexp`")
 	flag.IntVar(&o.rounds, "rounds", 3, "turns of each client in each row")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply each run's records and seconds by this `factor`")
@@ -130,7 +130,8 @@ func (o options) chooseRows() (chosen []row, names []string, err error) {
 			}
 		}
 		r.entrants = slices.DeleteFunc(withTunes(r.entrants, o.tunes), func(e entrant) bool { return !o.clients.MatchString(e.String()) })
-		if o.rows.MatchString(r.Name) && len(r.entrants) > 0 && (r.knobs != nil || !o.search) {
+		wanted := o.rows.MatchString(r.Name) && (o.rows.String() != "" || o.list || !strings.HasPrefix(r.Name, "sidecar"))
+		if wanted && len(r.entrants) > 0 && (r.knobs != nil || !o.search) {
 			chosen = append(chosen, r.scaled(o.scale))
 		}
 	}

@@ -138,7 +138,7 @@ func (b *bench) prepare(r *row) error {
 // brief returns the row with turns that only warm something up.
 func (r row) brief() row {
 	if r.job.Duration > 0 {
-		r.job.Duration = r.job.Skip + time.Second
+		r.job.Skip, r.job.Duration = 0, time.Second
 	}
 	return r
 }

@@ -71,7 +71,7 @@ func TestRowsTuneOnlyFieldsThatAJobHas(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rows, _, err := options{rows: *everything, clients: *everything, scale: 1, tunings: found}.chooseRows()
+	rows, _, err := options{rows: *everything, clients: *everything, scale: 1, list: true, tunings: found}.chooseRows()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -29,7 +29,7 @@ const (
 	blockedShare metric = "% of all records held up by a blocked sender"
 	timed        metric = "records timed a round"
 	imbalance    metric = "imbalance"
-	compiling    metric = "% more CPU time in compilers"
+	compiling    metric = "% in compilers"
 )
 
 func (m metric) lowerIsBetter() bool { return m == p50 || m == p99 }
@@ -58,7 +58,9 @@ type sample map[metric]float64
 func (s sample) addCosts(r job.Result) {
 	s[perCPUSecond] = float64(r.Records) / r.CPU.Seconds()
 	s[perSecond] = float64(r.Records) / r.Wall.Seconds()
-	if r.Compiling > 0 {
+	if r.Compiling > 0 && len(r.Latencies) > 0 { // such a run is mostly idle, and suffers only while they hold a core
+		s[compiling] = 100 * r.Compiling.Seconds() / r.Wall.Seconds()
+	} else if r.Compiling > 0 {
 		s[compiling] = 100 * r.Compiling.Seconds() / r.CPU.Seconds()
 	}
 	s.addLatencies(r.Latencies)

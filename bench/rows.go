@@ -128,7 +128,7 @@ func latencyRow(name, title string, j job.Job) row {
 			Name: name, Title: title,
 			Metrics: []metric{p50, p99, timed}, Targets: []target{{Metric: p50, Ratio: 1}, {Metric: p99, Ratio: 1}},
 		},
-		job: j, knobs: latencyKnobs, passes: 8, rehearsals: 8,
+		job: j, knobs: latencyKnobs, passes: 8, rehearsals: 3,
 		corpus: corpus{valueBytes: 100}, partitions: 12, replicas: 3, run: (*bench).produce,
 	}
 	// Tuning gives each the row's linger, and leaves its batch size, which no batch reaches at these rates.
@@ -140,7 +140,7 @@ func latencyRow(name, title string, j job.Job) row {
 func latencyRows() []row {
 	keyless := latencyRow("keyless", "keyless, one broker 20 ms slower", job.Job{Rate: 2000, Keyless: true})
 	keyless.Metrics = append(keyless.Metrics, toSickBroker)
-	keyless.job.Skip, keyless.job.Duration, keyless.job.Warm = 500*time.Millisecond, 3*time.Second, 200
+	keyless.job.Skip, keyless.job.Duration, keyless.job.Warm = 2*time.Second, 5*time.Second, 200
 	keyless.corpus, keyless.partitions, keyless.replicas = corpus{valueBytes: 512}, 3, 1
 	keyless.passes, keyless.rehearsals, keyless.knobs = 0, 0, nil
 	keyless.network = func(c *kafkatest.Cluster) { c.Slow(sickBroker, 20*time.Millisecond) }
@@ -148,7 +148,7 @@ func latencyRows() []row {
 	keyless.entrants[2].tunes = []string{`{"Properties":{"partitioner.availability.timeout.ms":"5"}}`}
 	// Brokers take long to compile their code for small requests, and this row sends the most.
 	sync := latencyRow("sync", "one record at a time", job.Job{Sync: true})
-	sync.rehearsals = 40
+	sync.rehearsals = 24
 	return []row{
 		sync,
 		latencyRow("latency-0ms", "1,000 a second, no linger", job.Job{Rate: 1000}),
