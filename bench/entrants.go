@@ -17,7 +17,6 @@ const (
 	command    = "evenkeel produce"
 	floor      = "floor"
 	franz      = "franz-go"
-	kafkaGo    = "kafka-go"
 	librdkafka = "confluent-kafka-go"
 	java       = "java"
 	kcat       = "kcat"
@@ -32,7 +31,7 @@ type entrant struct {
 	client  string
 	variant string // names the choice, unless the client has only one in its row
 	tuned   bool
-	found   tuning   // by the search
+	found   tuning   // by the search, or by the row
 	tunes   []string // JSON to lay over the job after that, in order
 	once    bool     // so far from the others that one round is enough
 }
@@ -115,8 +114,8 @@ func (e entrant) job(r row) job.Job {
 func forThroughput(j *job.Job, r row) {
 	j.LingerMillis, j.BatchBytes, j.BufferBytes = 100, 1_000_000, 64<<20
 	j.GCPercent, j.Reuse, j.JVM = 400, job.Pool, largeNursery
-	if j.Client == java || j.Client == kafkaGo {
-		// These allocate a whole batch for each partition that has a record.
+	if j.Client == java {
+		// It allocates a whole batch for each partition that has a record.
 		j.BatchBytes = min(j.BatchBytes, j.BufferBytes/2/int(r.partitions))
 	}
 }

@@ -126,7 +126,7 @@ func (o options) chooseRows() (chosen []row, names []string, err error) {
 		names = append(names, r.Name)
 		for i, e := range r.entrants {
 			if e.tuned {
-				r.entrants[i].found = o.tunings[r.Name][e.client]
+				r.entrants[i].found = e.found.with(o.tunings[r.Name][e.client])
 			}
 		}
 		r.entrants = slices.DeleteFunc(withTunes(r.entrants, o.tunes), func(e entrant) bool { return !o.clients.MatchString(e.String()) })

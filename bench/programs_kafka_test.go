@@ -22,7 +22,7 @@ func TestEveryClientsProgramBuilds(t *testing.T) {
 		t.Fatal(err)
 	}
 	p := programs{ctx: t.Context(), dir: t.TempDir(), cache: t.TempDir(), kafkaJars: jars, built: map[string]bool{}}
-	for _, client := range []string{evenkeel, command, franz, kafkaGo, librdkafka, java, kcat, parallel} {
+	for _, client := range []string{evenkeel, command, franz, librdkafka, java, kcat, parallel} {
 		t.Run(client, func(t *testing.T) {
 			if _, err := p.argv(client, ""); err != nil {
 				t.Fatal(err)

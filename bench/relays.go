@@ -33,7 +33,7 @@ func relayRows() []row {
 	sync := latencyRow("sidecar-sync", "Java through the sidecar, one record at a time", job.Job{Sync: true})
 	sync.Targets = []target{{Metric: p50, Ratio: 1 / 1.5, Against: java}}
 	sync.entrants = []entrant{{client: java, tuned: true}, {client: sidecar, tuned: true}, {client: kroxylicious, tuned: true}}
-	sync.run, sync.rehearsals, sync.passes, sync.knobs = (*bench).relay, 8, 3, nil
+	sync.run, sync.rehearsals, sync.passes = (*bench).relay, 8, 3
 	return []row{
 		cost("none", "no key moves", "none", "", 8), cost("lz4", "no key moves, lz4", "lz4", "", 8),
 		cost("hot", "hot keys spread", "none", "hot", 3), cost("hot-lz4", "hot keys spread, lz4", "lz4", "hot", 3), sync,

@@ -95,7 +95,7 @@ func cpuRows() []row {
 	small := corpus{valueBytes: 100}
 	return []row{
 		cpuRow("json", "1 KB JSON, compressed, three replicas", 2, corpus{json: true}, replicated, codec(defaultCodec),
-			with(tuned(librdkafka)...), with(once(atDefaults(franz, java))...)),
+			with(once(tuned(librdkafka))...), with(once(atDefaults(franz, java))...)),
 		cpuRow("100b", "100 B", 3, small, with(once(tuned(librdkafka))...)),
 		cpuRow("spread", "100 B, hot keys spread", 3, corpus{valueBytes: 100, skewed: true}, func(r *row) {
 			r.entrants[0].tunes = []string{`{"Spread":"hot"}`}
@@ -128,12 +128,16 @@ func latencyRow(name, title string, j job.Job) row {
 			Name: name, Title: title,
 			Metrics: []metric{p50, p99, timed}, Targets: []target{{Metric: p50, Ratio: 1}, {Metric: p99, Ratio: 1}},
 		},
-		job: j, knobs: latencyKnobs, passes: 8, rehearsals: 3,
+		job: j, passes: 7, rehearsals: 3,
 		corpus: corpus{valueBytes: 100}, partitions: 12, replicas: 3, run: (*bench).produce,
 	}
-	// Tuning gives each the row's linger, and leaves its batch size, which no batch reaches at these rates.
-	r.entrants = tuned(evenkeel, franz, java, kafkaGo)
-	r.entrants[0].variant = ""
+	// Each has the row's linger, and no batch fills at these rates. So little is left to tune that all of it is entered.
+	r.entrants = []entrant{
+		{client: evenkeel, tuned: true},
+		{client: franz, tuned: true},
+		{client: java, tuned: true, found: choices("JVM", largeNursery)[0]},
+		{client: franz, variant: "one thread", tuned: true, found: choices("Procs", 1)[0]},
+	}
 	return r
 }
 
@@ -142,7 +146,7 @@ func latencyRows() []row {
 	keyless.Metrics = append(keyless.Metrics, toSickBroker)
 	keyless.job.Skip, keyless.job.Duration, keyless.job.Warm = 2*time.Second, 5*time.Second, 200
 	keyless.corpus, keyless.partitions, keyless.replicas = corpus{valueBytes: 512}, 3, 1
-	keyless.passes, keyless.rehearsals, keyless.knobs = 0, 0, nil
+	keyless.passes, keyless.rehearsals = 0, 0
 	keyless.network = func(c *kafkatest.Cluster) { c.Slow(sickBroker, 20*time.Millisecond) }
 	keyless.entrants = keyless.entrants[:3]
 	keyless.entrants[2].tunes = []string{`{"Properties":{"partitioner.availability.timeout.ms":"5"}}`}

@@ -77,12 +77,8 @@ func (b *bench) searchRow(r row) (failures error) {
 
 // score is higher for a better run, and far lower for one that stores too much more than evenkeel.
 func (s sample) score(m metric, ourSize float64) float64 {
-	switch {
-	case m.lowerIsBetter():
-		return 1 / s[m]
-	case s[storedBytes] > mostStored*ourSize:
+	if s[storedBytes] > mostStored*ourSize {
 		return s[m] / 100
-	default:
-		return s[m]
 	}
+	return s[m]
 }

@@ -185,7 +185,7 @@ func (a *audit) verdict(corpus []job.Record, sent int) error {
 		return errors.New("records were lost, repeated, damaged or stored out of order")
 	case a.awayFromHome > 0:
 		return fmt.Errorf("%d records are on the wrong partition", a.awayFromHome)
-	case a.notIdempotent > 0 && a.job.Client != kafkaGo:
+	case a.notIdempotent > 0:
 		return fmt.Errorf("%d records were sent without idempotence", a.notIdempotent)
 	case a.otherCodec > sent/100 && !a.job.AnyCodec: // a batch too small to shrink may go as it is
 		return fmt.Errorf("%d records do not have the codec %s", a.otherCodec, a.job.Codec)

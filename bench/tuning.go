@@ -68,7 +68,6 @@ const (
 	jvmMemory    = " -Xms1g -Xmx1g -XX:+AlwaysPreTouch -XX:+UseTransparentHugePages"
 	largeNursery = "-XX:+UseParallelGC" + jvmMemory
 	smallNursery = "-XX:+UseSerialGC -Xmn8m" + jvmMemory // it stays in the CPU's cache
-	stockJVM     = ""
 )
 
 // throughputKnobs come in the order in which they matter.
@@ -99,10 +98,4 @@ func throughputKnobs(r row, client string) (knobs []knob) {
 		librdkafka: {buffer[1:], batch, linger[:2], inFlight},
 		kcat:       {buffer[1:], batch, linger[:2]},
 	}[client]...)
-}
-
-// latencyKnobs leave the linger, which is the row's.
-func latencyKnobs(_ row, client string) []knob {
-	procs := choices("Procs", 0, 1)
-	return map[string][]knob{franz: {procs}, kafkaGo: {procs}, java: {choices("JVM", stockJVM, largeNursery)}}[client]
 }

@@ -26,7 +26,6 @@ type send func(records []job.Record, first int)
 var producers = map[string]func(job.Job, *outcomes) (producer, error){
 	"evenkeel": openEvenkeel,
 	"franz-go": openFranz,
-	"kafka-go": openKafkaGo,
 }
 
 type outcomes struct {

@@ -39,7 +39,7 @@ func TestEveryClientStoresAndTimesItsRecords(t *testing.T) {
 				result, err := produce(job.Job{
 					Client: client, Brokers: cluster.Addrs(), Topic: "t", Corpus: corpus, Codec: "lz4",
 					Records: records, Warm: warm, Chunk: 7, Senders: 3, Sync: sync, Timed: true, Tuned: true, LingerMillis: 1,
-					Reuse: map[bool]job.Reuse{false: job.Window, true: job.Pool}[sync], BufferRecords: 12,
+					Reuse: map[bool]job.Reuse{false: job.Window, true: job.Pool}[sync], BufferRecords: 12, Lend: !sync && client == "evenkeel",
 				})
 				if err != nil || result.Records != records-warm || len(result.Latencies) != records-warm {
 					t.Fatalf("%d records and %d latencies, with error %v", result.Records, len(result.Latencies), err)
