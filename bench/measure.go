@@ -77,8 +77,8 @@ func measure(ctx context.Context, o options, rows []row) (results []rowResult, f
 		return nil, err
 	}
 	for i, r := range rows {
-		if i == 0 && r.passes == 0 {
-			r.rehearsals += 4 // the brokers have compiled nothing yet
+		if i == 0 { // The brokers have compiled nothing yet, and take longer to with few requests.
+			r.rehearsals = max(r.rehearsals, 4+2*r.passes)
 		}
 		if err := b.prepare(&r); err != nil {
 			return results, errors.Join(failures, fmt.Errorf("%s: %w", r.Name, err))
