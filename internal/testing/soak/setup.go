@@ -134,7 +134,7 @@ func (a access) save(dir string) error {
 
 func (r *run) startCluster() (err error) {
 	properties := map[string]string{
-		"min.insync.replicas":                     "2",
+		"min.insync.replicas":                     fmt.Sprint(minInSync),
 		"broker.session.timeout.ms":               "7000",
 		"replica.lag.time.max.ms":                 "15000",
 		"leader.imbalance.check.interval.seconds": "20", // so that a broker that is back soon leads again

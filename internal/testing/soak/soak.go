@@ -26,6 +26,7 @@ const (
 	topic     = "soak"
 	deadTopic = "soak-dead"
 	group     = "soak"
+	minInSync = 2
 	brokers   = 5
 
 	// patience bounds every wait for something that must come.

@@ -14,7 +14,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// The last kinds of the mix are left out, since each waits for a broker to start.
+// The last kinds of the mix are left out, since faults of the brokers take turns and take long.
 func TestTheGuaranteesHoldUnderMostKindsOfFault(t *testing.T) {
 	dir, err := os.MkdirTemp("", "evenkeel-soak-")
 	if err != nil {

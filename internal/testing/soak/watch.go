@@ -2,6 +2,7 @@ package soak
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/sleep"
@@ -9,7 +10,7 @@ import (
 )
 
 const (
-	// watchPatience is how long a fault is kept up for clients that do not move.
+	// watchPatience is how long a fault is kept up while no client gets any further.
 	watchPatience = 2 * time.Minute
 
 	// overdueAfter is when a watch stops new faults, which would otherwise go on
@@ -25,7 +26,7 @@ func (r *run) watchHealthy(ctx context.Context, f Fault) {
 		defer cancel()
 		topics, _ := r.admin.ListTopics(brief, topic) // after a failure, the next look will do
 		for number, p := range topics[topic].Partitions {
-			if sick := p.Leader < 0 || r.sick[p.Leader].Load() > 0; sick && number < size && !excused[number] {
+			if sick := p.Leader < 0 || len(p.ISR) < minInSync || r.sick[p.Leader].Load() > 0; sick && number < size && !excused[number] {
 				excused[number] = true
 				r.journal.Add(history.Event{Kind: history.Excused, Offset: int32(f.Number), Partition: int16(number)})
 			}
@@ -38,7 +39,8 @@ func (r *run) watch(ctx context.Context, begin history.Event, look func()) {
 	r.journal.Add(begin)
 	defer r.journal.Add(history.Event{Kind: history.WatchOver, Offset: begin.Offset})
 	watch, next, overdue := r.scenario.NewWatch(begin), r.journal.Len(), false
-	for start := time.Now(); sleep.Within(ctx, r.setup.linger()/2); {
+	var lacked []string
+	for start, movedAt := time.Now(), time.Now(); sleep.Within(ctx, r.setup.linger()/2); {
 		look()
 		end := r.journal.Len()
 		for e := range r.journal.Events(next, end) {
@@ -46,7 +48,10 @@ func (r *run) watch(ctx context.Context, begin history.Event, look func()) {
 		}
 		next = end
 		missing := watch.Missing()
-		if len(missing) == 0 || time.Since(start) > watchPatience {
+		if !slices.Equal(missing, lacked) {
+			lacked, movedAt = missing, time.Now()
+		}
+		if len(missing) == 0 || time.Since(movedAt) > watchPatience {
 			return
 		}
 		if !overdue && time.Since(start) > overdueAfter {

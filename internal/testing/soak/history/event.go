@@ -20,7 +20,7 @@ const (
 	SidecarStopped  // the same, after SIGTERM
 	Watching        // the fault that Offset numbers has taken hold, on a topic of Value partitions
 	CutOff          // by that fault no broker can be reached, and the client or its sidecar has been started again
-	Excused         // that fault's watch asks nothing of Partition, whose leader is sick
+	Excused         // that fault's watch asks nothing of Partition, whose leader is sick or lacks followers
 	WatchOver       // that fault is about to be healed
 	Stuck           // after the last fault, the client's work stood still with Value records to go
 )
