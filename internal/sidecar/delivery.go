@@ -25,8 +25,9 @@ func (f fate) failed() bool { return f == unwritten || f == doubtful }
 
 // delivery is a batch that the producer has taken. Its retries share it.
 type delivery struct {
-	taken time.Time
-	told  atomic.Bool // its result has been written to a client
+	taken   time.Time
+	told    atomic.Bool // its result has been written to a client
+	awaited atomic.Bool // it counts in [Server.awaited]
 
 	// unreported is an earlier delivery of the stream that failed. It is set before this one is settled.
 	unreported atomic.Pointer[delivery]

@@ -93,6 +93,9 @@ func (w *writer) resolve(r *reply, p *part) {
 	// The next process will not know the batch, so a server that is stopping must not ask for it again.
 	if p.idempotent() && !s.stopping.Load() {
 		p.result = refused(errStillOut, "the batch is still on its way to Kafka")
+		if !p.delivery.awaited.Swap(true) {
+			s.awaited.Add(1)
+		}
 	} else {
 		p.result = unknownOutcome("Kafka has not answered in time")
 	}
@@ -111,7 +114,7 @@ func (w *writer) until(h *health) context.Context {
 func (w *writer) givesUp(h *health, r *reply, p *part, now time.Time) bool {
 	s := w.server
 	spools := s.config.Producer.SpoolDir != ""
-	if spools && s.stopping.Load() {
+	if s.settling.Load() {
 		return false // the producer is closing, and will have spooled the batch within closeGrace
 	}
 	if now.After(r.deadline) {
@@ -195,6 +198,9 @@ func (w *writer) finish(p *part, written bool, now time.Time) {
 	}
 	if p.delivery != nil && !p.result.retriable() {
 		p.delivery.told.Store(true)
+		if p.delivery.awaited.Swap(false) {
+			s.awaited.Add(-1)
+		}
 	}
 	switch {
 	case p.fate == stored:

@@ -26,6 +26,9 @@ const (
 	// With hangUpGrace they fit in the 30 s that Kubernetes allows by default.
 	answerGrace = 15 * time.Second
 	closeGrace  = 3 * time.Second
+
+	// retryGrace outlasts the second that clients wait at most before a retry.
+	retryGrace = 3 * time.Second
 )
 
 // Server is a sidecar. Open it, then call Serve or Close once.
@@ -47,6 +50,8 @@ type Server struct {
 	overdue  sync.Map // by topicPartition, a *delivery that even the spool has not taken in time
 	warned   sync.Map // by message, the time.Time when it was last logged
 	stopping atomic.Bool
+	settling atomic.Bool  // it has a spool and is about to stop, so every delivery will soon be settled
+	awaited  atomic.Int64 // deliveries whose clients were asked to send them again, and have had no result
 	closing  sync.Once
 
 	mu    sync.Mutex
@@ -107,15 +112,28 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	var serving sync.WaitGroup
 	err := s.accept(ctx, working, listener, &serving)
 
+	spools := s.config.Producer.SpoolDir != ""
+	if s.settling.Store(spools); spools && s.awaited.Load() > 0 {
+		s.closing.Do(s.closeProducer)
+		s.awaitRetries()
+	}
 	s.stopping.Store(true)
 	s.eachConn((*conn).stopReading)
 	defer time.AfterFunc(answerGrace, endWork).Stop()
 	defer time.AfterFunc(answerGrace+2*hangUpGrace, func() { s.eachConn((*conn).cut) }).Stop()
-	if s.config.Producer.SpoolDir != "" {
+	if spools {
 		s.closing.Do(s.closeProducer)
 	}
 	serving.Wait()
 	return err
+}
+
+// awaitRetries goes on reading for the batches that we hold and have asked for
+// again. The next process would not know them, and would store them twice.
+func (s *Server) awaitRetries() {
+	for start := time.Now(); s.awaited.Load() > 0 && time.Since(start) < retryGrace; {
+		time.Sleep(watchInterval)
+	}
 }
 
 func (s *Server) advertise(address string) error {

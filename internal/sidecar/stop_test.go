@@ -8,7 +8,7 @@ import (
 
 // A cluster that is slow everywhere has no stalled partition, so nothing goes to the spool by itself.
 func TestStoppingAnswersFromTheSpoolWhatASlowClusterHasNot(t *testing.T) {
-	for _, waited := range []time.Duration{100 * time.Millisecond, 3 * time.Second} {
+	for _, waited := range []time.Duration{100 * time.Millisecond, 3 * time.Second, 5 * time.Second} {
 		play(t, spooling(t, 0), func(s *scene) {
 			w := s.connect()
 			for delay := 125 * time.Millisecond; delay <= 8*time.Second; delay *= 2 {
@@ -22,9 +22,17 @@ func TestStoppingAnswersFromTheSpoolWhatASlowClusterHasNot(t *testing.T) {
 			request.TimeoutMillis = 5000
 			w.send(request)
 			time.Sleep(waited)
+			askedAgain := waited > 4*time.Second
+			if askedAgain {
+				w.expect(errStillOut, errStillOut, errStillOut)
+			}
 			var stopping sync.WaitGroup
 			defer stopping.Wait()
 			stopping.Go(s.stop)
+			if askedAgain { // The next process would not recognise this retry.
+				time.Sleep(time.Second)
+				w.send(request)
+			}
 			w.expect(ok, ok, ok)
 			stopping.Wait()
 
