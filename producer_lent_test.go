@@ -1,7 +1,10 @@
 package evenkeel_test
 
 import (
+	"context"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -78,6 +81,37 @@ func TestSendSyncKeepsNoLentValueWhenItStopsWaiting(t *testing.T) {
 		reuse(record)
 		r.Heal(0)
 		r.finish(p)
+	})
+}
+
+// A signal ends the senders' waits and the last Close together.
+func TestCloseSpoolsALentValueWholeWhileItsSendSyncStopsWaiting(t *testing.T) {
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		config := evenkeel.ProducerConfig{Compression: evenkeel.CompressionNone, SpoolDir: t.TempDir()}
+		p := r.producer(config)
+		r.send(p, 1)
+		mustSucceed(t, p.Flush(t.Context()))
+		r.Kill(0)
+		var senders sync.WaitGroup
+		stop := context.CancelFunc(func() {})
+		for _, record := range r.lend(200) {
+			ctx, cancel := context.WithCancel(t.Context())
+			stopNext := stop
+			stop = cancel
+			senders.Go(func() {
+				defer stopNext() // One after another, so that some stop while Close is saving.
+				_, _ = p.SendSync(ctx, record)
+				reuse(record)
+			})
+		}
+		synctest.Wait()
+		ended, end := context.WithCancel(t.Context())
+		end()
+		stop()
+		mustSucceed(t, p.Close(ended))
+		senders.Wait()
+		r.Heal(0)
+		r.finish(r.producer(config))
 	})
 }
 

@@ -35,8 +35,8 @@ type Record struct {
 
 	// Lent lets the producer read Value where it is, which spares values of 8 KiB
 	// or more a copy. Do not change its bytes until the record has its outcome: that
-	// is, until its [Receipt] or callback tells it, or SendSync or Close returns, or
-	// Flush does before its context ends. A refused record is never kept.
+	// is, until its callback runs, or SendSync or Close returns, or Flush or
+	// [Receipt.Wait] does before its context ends. A refused record is never kept.
 	Lent bool
 }
 

@@ -203,9 +203,11 @@ func (s *spooler) close() {
 	s.removeDelivered()
 	lanes := s.lanesWhere(func(l *lane) bool { return l.hasWork() || l.disk.acked > 0 })
 	rests := make([]*spool.Rest, len(lanes))
+	s.mu.Lock() // Reading a batch repays its loans, as a SendSync that stops waiting may be doing.
 	for i, l := range lanes {
 		rests[i] = l.rest()
 	}
+	s.mu.Unlock()
 	err := s.spool.Close(rests...)
 
 	s.mu.Lock()
