@@ -103,7 +103,7 @@ func (e *Encoder) Encode(r *input.Request) {
 		e.value = recordjson.AppendString(append(e.value, `,"time":`...), e.scratch)
 	}
 	if len(r.Client) > 0 {
-		e.value = recordjson.AppendString(append(e.value, `,"client":`...), e.masker.accounts(view(r.Client)))
+		e.value = recordjson.AppendString(append(e.value, `,"client":`...), e.masker.address(view(r.Client)))
 	}
 	if len(r.Status) == 3 && allDigits(view(r.Status)) && r.Status[0] != '0' {
 		e.value = append(append(e.value, `,"status":`...), r.Status...)
@@ -137,7 +137,7 @@ func (e *Encoder) Encode(r *input.Request) {
 func (e *Encoder) encodeKey(r *input.Request) {
 	e.masker.field("")
 	host := view(r.Host[bytes.LastIndexByte(r.Host, '@')+1:])
-	e.key = append(e.key[:0], e.masker.accounts(host)...)
+	e.key = append(e.key[:0], e.masker.address(host)...)
 	if path := e.masker.inside(view(r.Path)); e.config.Templates {
 		e.key, e.pathIDs = appendTemplate(e.key, e.pathIDs[:0], path)
 	} else {

@@ -2,6 +2,7 @@ package httprules
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -44,8 +45,11 @@ var ibanLengths = func() (lengths [26][26]uint8) {
 
 // separators are what people and forms put between the groups of a number.
 var (
-	separators      = []string{" ", "-", "+", ".", "_", "\t", "%20", "\u00a0", "\u202f", "\u2009", "\u2011", "\u2013"}
-	startsSeparator = newByteSet(" -+._\t%\xc2\xe2")
+	separators = []string{
+		" ", "-", "+", ".", "_", "\t", "\r", "\n", "%20", "\u00a0", "\u202f", "\u2009", "\u2011", "\u2013",
+		"\xa0", `\u202f`, `\u202F`, `\u2009`, `\u2011`, `\u2013`, // as unescapeAll leaves those of Latin-1 and JSON
+	}
+	startsSeparator = newByteSet(" -+._\t\r\n%\xc2\xe2\xa0\\")
 )
 
 // accounts masks the card numbers and IBANs in a text.
@@ -67,6 +71,15 @@ func (m *masker) accounts(text string) string {
 	return out.String()
 }
 
+// address masks a host or a client's address, which can be any text that a client has sent.
+func (m *masker) address(text string) string {
+	text = m.accounts(text)
+	if plain := unescapeAll(text); plain != text && m.accounts(plain) != plain {
+		return Masked
+	}
+	return text
+}
+
 // accountAt finds the number whose first digit is at i. Its end is 0 if there is none.
 func accountAt(text string, i int) (start, end int) {
 	if end := endOfIBAN(text, i-2); end > 0 && !inHash(text, i-2, end) && !inUUID(text, i-2) {
@@ -75,7 +88,7 @@ func accountAt(text string, i int) (start, end int) {
 	if i >= 2 && text[i-1] == '.' && isDigit(text[i-2]) {
 		return 0, 0
 	}
-	end = endOfCard(text, i)
+	end = max(endOfCard(text, i), endOfScientificCard(text, i))
 	if end == 0 && i > 0 && text[i-1] == '%' { // The digits of an escape such as %20 are not the number's.
 		i += 2
 		end = endOfCard(text, i)
@@ -137,6 +150,31 @@ func endOfCard(text string, start int) (end int) {
 		i = endOfGap(text, stop)
 		dotted = text[i-1] == '.'
 	}
+}
+
+// endOfScientificCard finds 4.111111111111111E15, which is how Java writes a number that has been a double.
+func endOfScientificCard(text string, start int) int {
+	if text[start+1] != '.' {
+		return 0
+	}
+	stop := endOfDigits(text, start+2)
+	digits := stop - start - len(".")
+	if digits < shortestCard || stop+2 >= len(text) || text[stop]|0x20 != 'e' {
+		return 0
+	}
+	from := stop + 1
+	if text[from] == '+' || text[from] == ' ' { // A query's "+" is decoded as a space.
+		from++
+	}
+	end := endOfDigits(text, from)
+	exponent, err := strconv.Atoi(text[from:end])
+	if err != nil || exponent >= longestCard || digits > exponent+1 {
+		return 0
+	}
+	if !isCard([]byte(text[start:start+1] + text[start+2:stop] + strings.Repeat("0", exponent+1-digits))) {
+		return 0
+	}
+	return end
 }
 
 // isCard applies Luhn's check to a number that has an issuer's prefix and length.

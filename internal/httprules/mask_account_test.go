@@ -44,6 +44,26 @@ func TestAccountNumbersAreMaskedWhereverTheyAre(t *testing.T) {
 	}
 }
 
+func TestAccountNumbersAreMaskedHoweverTheyAreWritten(t *testing.T) {
+	for _, line := range []string{
+		`{"url":"/p","body":{"n":4.111111111111111E15}}`,
+		`{"url":"/p","body":{"n":[4.111111111111111e+15]}}`,
+		`{"url":"/p?n=4.111111111111111E15"}`,
+		`{"url":"/p?n=4.111111111111111e+15"}`,
+		`{"url":"/p?n=4111%0D%0A1111%0D%0A1111%0D%0A1111"}`,
+		`{"url":"/p?n=4111%A01111%A01111%A01111"}`,
+		`{"url":"/p","body":{"json":"[\"4111\\u00a01111\\u00a01111\\u00a01111\"]"}}`,
+		`{"url":"/p","body":{"json":"[\"4111\\u202f1111\\u202f1111\\u202f1111\"]"}}`,
+		`{"url":"/p","body":{"json":"[\"4111\\u202F1111\\u202F1111\\u202F1111\"]"}}`,
+		`{"url":"/p","client":"4111%2D1111%2D1111%2D1111"}`,
+		`{"url":"/p","host":"4111%2D1111%2D1111%2D1111"}`,
+	} {
+		if got := readOne(t, line, reading{}); !strings.Contains(got, Masked) || strings.Contains(got, "1111") {
+			t.Errorf("%s gives %s", line, got)
+		}
+	}
+}
+
 func TestOnlyTheAccountNumberIsMasked(t *testing.T) {
 	var m masker
 	for text, want := range map[string]string{
@@ -51,6 +71,7 @@ func TestOnlyTheAccountNumberIsMasked(t *testing.T) {
 		"4111111111111111,5555555555554444":                 "***,***",
 		"/a%204111%201111%201111%201111/b":                  "/a%20***/b",
 		"like %4111111111111111%":                           "like %***%",
+		"a 5.10510510510510E15 b":                           "a *** b",
 		";4111111111111111=2712?":                           ";***=2712?",
 		"to DE89 3704 0044 0532 0130 00 or NO9386011117947": "to *** or ***",
 	} {
@@ -62,6 +83,7 @@ func TestOnlyTheAccountNumberIsMasked(t *testing.T) {
 		"4111111111111112", "DE89370400440532013001", "DE893704004405320130001", "XX89370400440532013000", "41111111111111110000", "1411111111111111",
 		"0.4111111111111111", "4111.111111111111", "41111111-1111-1111-abcd-111111111111", "abcdabcd-abcd-abcd-4111-111111111111",
 		"9f86d081ab4111111111111111cd2b0b822cd15d", "be695e84-ff32-e8c5-cc38-8fc52ce19c27", "4111-11-11 11:11:11", "1440859442977", "%4", "1234567890123%1", "de8",
+		"4.111111111111111E14", "4.111111111111111E-15", "4.111111111111111E99", "4.111111111111111e", "4.2E15 or so, by now",
 	} {
 		if got := m.inside(text); got != text {
 			t.Errorf("%s gives %s", text, got)
