@@ -70,8 +70,8 @@ func (k *keyer) key() []byte {
 // logParser reads a log of requests in any layout, a line each.
 type logParser struct {
 	keyer
-	lines  *Lines
-	joined []byte // a line that a container runtime had split
+	lines *Lines
+	split splitLine
 
 	// usual means that only keys are asked for, and that the latest line was of a common log with no prefix.
 	usual bool
@@ -159,7 +159,13 @@ func noRequests(config Config, lines int, first string) error {
 }
 
 func (p *logParser) next(into *record) bool {
-	for p.lines.Scan() {
+	for {
+		if len(p.split.between) > 0 && p.nextBetween(into) {
+			return true
+		}
+		if !p.lines.Scan() {
+			return false
+		}
 		line, number := p.lines.Bytes(), p.lines.Number()
 		if p.usual && p.declared == nil {
 			if key := p.usualKey(line); key != nil {
@@ -176,7 +182,7 @@ func (p *logParser) next(into *record) bool {
 				if !p.join(first) {
 					return false
 				}
-				text, line = p.joined, p.lines.Bytes()
+				text, line = p.split.joined, p.lines.Bytes()
 			}
 		}
 		if p.deliver(into, p.parse(text), line, number) {
@@ -184,7 +190,6 @@ func (p *logParser) next(into *record) bool {
 			return true
 		}
 	}
-	return false
 }
 
 // usualKey takes the short cut, also behind a virtual host once the summary knows of those.
@@ -199,35 +204,6 @@ func (p *logParser) usualKey(line []byte) []byte {
 		}
 	}
 	return nil
-}
-
-// join extends the current line over the pieces that follow. It returns false if the rest is yet to come.
-func (p *logParser) join(next piece) bool {
-	start, stream := p.lines.lineStart(), next.stream
-	p.joined = p.joined[:0]
-	for {
-		if next.stream == stream { // A line on the other stream may come between two pieces.
-			if p.scratch = p.scratch[:0]; next.escaped {
-				next.text = p.scratch.unescape(next.text)
-			}
-			if p.joined = append(p.joined, next.text...); !next.partial {
-				return true
-			}
-		}
-		from := p.lines.here().Offset - start.Offset
-		if !p.lines.extend() {
-			if p.lines.unfinished() {
-				p.lines.back(start)
-				return false
-			}
-			return true
-		}
-		if next = pieceOf(p.lines.Bytes()[from:]); next.stream == 0 {
-			p.lines.back(Position{start.Offset + from, p.lines.Number() - 1})
-			p.lines.trimTo(from)
-			return true
-		}
-	}
 }
 
 // keysParser reads one key a line. For a reader of requests, that is a URL or a path.

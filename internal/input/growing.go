@@ -118,6 +118,9 @@ func (r *Reader) Position() Position {
 	if r.current == nil {
 		return r.growing.from
 	}
+	if log, ok := r.current.parser.(*logParser); ok && len(log.split.between) > 0 {
+		return log.split.start // A stop now repeats the split line, and so loses none of those.
+	}
 	return r.current.lines.here()
 }
 

@@ -83,3 +83,21 @@ func TestAGrowingFileWaitsForItsLayout(t *testing.T) {
 		expectError(t, r.Err(), says)
 	}
 }
+
+func TestARequestBetweenThePiecesOfASplitLineIsReadBeforeThePlacePassesIt(t *testing.T) {
+	const cri = "2024-05-12T00:00:17.5Z "
+	other := strings.Replace(combined, "/shop/items/17", "/other", 1)
+	text := cri + "stdout P " + combined[:40] + "\n" + cri + "stderr F oops\n" + cri + "stderr F " + other + "\n" + cri + "stdout F " + combined[40:] + "\n"
+	r, err := OpenGrowing("0.log", strings.NewReader(text), Position{}, Config{Want: WantRequests})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for r.Scan() {
+		got = append(got, fmt.Sprintf("%s from line %d, place after %d", r.Key(), r.Line(), r.Position().Line))
+	}
+	expect(t, "requests", got, "/shop/items/17 from line 1, place after 0", "/other from line 3, place after 4")
+	if r.Skipped().Count != 1 {
+		t.Errorf("skipped %+v, want the line that holds no request", r.Skipped())
+	}
+}
