@@ -69,7 +69,22 @@ evenkeel() {
 	esac
 }
 go() { :; }
+kubectl() { echo "[pod/web-1/nginx] $(cat access.log)"; }
 `
+
+// examplePath holds the only programs that an example can run. Any other
+// might reach a service that the machine's user has set up.
+func examplePath(t *testing.T) string {
+	dir := t.TempDir()
+	for _, tool := range strings.Fields("sh cat grep head xargs mktemp sleep jq kcat evenkeel") {
+		if path, err := exec.LookPath(tool); err == nil {
+			if err := os.Symlink(path, filepath.Join(dir, tool)); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	return dir
+}
 
 // examples returns the scripts of the help and the docs, by where they stand.
 func examples(t *testing.T) map[string]string {
@@ -125,7 +140,10 @@ func exampleFiles(broker string, service *x509.Certificate) map[string]string {
 		"orders.jsonl":    `{"customer":{"id":7}}`, "events.jsonl": events.String(), "app.jsonl": `{"method":"GET","req":{"target":"/"}}`,
 		"access.log": request, "access.log.gz": packed.String(), "access.log.2.gz": packed.String(), "page.har": har, "session.har": har,
 		"requests.csv.gz": "host,url\na,/?q\n", "users.txt": "alice=pass:word\n", "cert.pem": string(party.CertPEM()), "key.pem": string(party.KeyPEM()),
-		"ca.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: service.Raw})),
+		"export.csv": "7,GET,/cart\n", "log_format.conf": "log_format short '$host $request_uri';", "short.log": "example.com /cart\n",
+		"nginx.log":  `10.0.0.1 [01/Jan/2026:00:00:00 +0000] example.com "GET / HTTP/1.1" 200 0.025`,
+		"apache.log": `[01/Jan/2026:00:00:00 +0000] example.com 10.0.0.1 "GET / HTTP/1.1" 200 25000`,
+		"ca.pem":     string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: service.Raw})),
 	}
 }
 
@@ -135,6 +153,7 @@ func TestEveryExampleRuns(t *testing.T) {
 	t.Cleanup(plain.Close)
 	t.Cleanup(secured.Close)
 	services := strings.NewReplacer("http://localhost:8080", plain.URL, "https://billing.internal", secured.URL, " DIR", " kept", " /var/spool/orders", " kept", " /var/", " var/", " TOPIC", " orders")
+	path := examplePath(t)
 	for name, script := range examples(t) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -157,7 +176,7 @@ func TestEveryExampleRuns(t *testing.T) {
 			defer cancel()
 			shell := exec.CommandContext(ctx, "bash", "-c", examplePrelude+local+"\n[ -z \"$!\" ] || [ -z \"$(jobs -p)\" ] || wait $!")
 			shell.Dir, shell.WaitDelay = dir, time.Second
-			shell.Env = append(os.Environ(), "EVENKEEL="+program, "XDG_STATE_HOME="+dir, "TOKEN=secret", "GORACE=atexit_sleep_ms=0")
+			shell.Env = append(os.Environ(), "PATH="+path, "EVENKEEL="+program, "XDG_STATE_HOME="+dir, "TOKEN=secret", "GORACE=atexit_sleep_ms=0")
 			if output, err := shell.CombinedOutput(); err != nil {
 				t.Errorf("%s\n%v: %s", script, err, output)
 			}
