@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel/internal/consumer/attempt"
@@ -16,14 +17,26 @@ const (
 	largeLetterMemory = 4 * largestDeadLetter
 )
 
-// largeLetterCodecs are tried in order, by the codec that a record came in. Its
-// producer may have used a higher level than ours, which zstd makes up for.
-var largeLetterCodecs = map[kgo.CompressionCodecType][]Compression{
-	kgo.CodecNone:   {CompressionSnappy},
-	kgo.CodecSnappy: {CompressionSnappy, CompressionZstd},
-	kgo.CodecLz4:    {CompressionLZ4, CompressionZstd},
-	kgo.CodecGzip:   {CompressionGzip, CompressionZstd},
-	kgo.CodecZstd:   {CompressionZstd},
+// packing is a codec at some level.
+type packing struct {
+	Compression
+	codec kgo.CompressionCodec
+}
+
+// packingsFor lists what to try on a large record, by the codec that it came in.
+// Its producer may have used a higher level than ours, which zstd's make up for.
+func packingsFor(source kgo.CompressionCodecType) (packings []packing) {
+	if source == kgo.CodecNone {
+		return []packing{{CompressionSnappy, CompressionSnappy.codec()}}
+	}
+	same := map[kgo.CompressionCodecType]Compression{kgo.CodecSnappy: CompressionSnappy, kgo.CodecLz4: CompressionLZ4, kgo.CodecGzip: CompressionGzip}
+	if c, ok := same[source]; ok {
+		packings = append(packings, packing{c, c.codec()})
+	}
+	for _, level := range []zstd.EncoderLevel{zstd.SpeedDefault, zstd.SpeedBestCompression} {
+		packings = append(packings, packing{CompressionZstd, kgo.ZstdCompression().WithLevel(int(level))})
+	}
+	return packings
 }
 
 // deadLetterWriter is the producer that a consumer gives records up to.
@@ -48,16 +61,19 @@ func (c ConsumerConfig) openDeadLetters(ctx context.Context, seeds []string) (at
 func (w deadLetterWriter) Write(ctx context.Context, r *kgo.Record) error {
 	record := Record{Topic: w.topic, Key: r.Key, Value: r.Value, Headers: r.Headers}
 	_, err := w.SendSync(ctx, record)
-	for _, codec := range largeLetterCodecs[kgo.CompressionCodecType(r.Attrs.CompressionType())] {
-		if errors.Is(err, ErrTooLarge) {
-			err = w.writeLarge(ctx, record, codec)
+	if !errors.Is(err, ErrTooLarge) {
+		return err
+	}
+	for _, p := range packingsFor(kgo.CompressionCodecType(r.Attrs.CompressionType())) {
+		if err = w.writeLarge(ctx, record, p); !errors.Is(err, ErrTooLarge) {
+			break
 		}
 	}
 	return err
 }
 
 // writeLarge opens a producer for one record. Such records are rare, and go one at a time.
-func (w deadLetterWriter) writeLarge(ctx context.Context, record Record, codec Compression) error {
+func (w deadLetterWriter) writeLarge(ctx context.Context, record Record, p packing) error {
 	select {
 	case w.large <- struct{}{}:
 		defer func() { <-w.large }()
@@ -65,8 +81,8 @@ func (w deadLetterWriter) writeLarge(ctx context.Context, record Record, codec C
 		return ctx.Err()
 	}
 	config := w.config
-	config.Compression, config.MaxRecordBytes, config.MemoryBytes = codec, largestDeadLetter, largeLetterMemory
-	producer, err := NewProducer(ctx, config)
+	config.Compression, config.MaxRecordBytes, config.MemoryBytes = p.Compression, largestDeadLetter, largeLetterMemory
+	producer, err := openProducer(ctx, config.withDefaults(), p.codec)
 	if err != nil {
 		return err
 	}

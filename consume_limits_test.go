@@ -121,9 +121,9 @@ func TestRecordsThatWaitForARetryAreBounded(t *testing.T) {
 func TestADeadLetterTopicTakesWhatItsSourceHeldOnlyWhenPacked(t *testing.T) {
 	cluster := keeltest.New(t, keeltest.Config{InMemory: true, Brokers: 1, Topics: map[string]int32{"in": 1, "dead": 1}})
 	s := consumeStory{T: t, cluster: cluster}
-	letters := make([]byte, 2<<20) // these have no repeats, so only an entropy coder packs them
+	letters, random := make([]byte, 2<<20), rand.New(rand.NewPCG(1, 2)) // these have no repeats, so only an entropy coder packs them
 	for i := range letters {
-		letters[i] = byte(rand.N(8))
+		letters[i] = byte(random.IntN(9))
 	}
 	values := map[kgo.CompressionCodec][]byte{kgo.SnappyCompression(): make([]byte, 2<<20), kgo.GzipCompression(): letters, kgo.ZstdCompression(): letters}
 	for codec, value := range values {

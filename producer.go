@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/evenkeel/evenkeel/internal/producer"
 )
 
@@ -26,7 +28,12 @@ func NewProducer(ctx context.Context, config ProducerConfig) (*Producer, error) 
 	if err := config.validate(); err != nil {
 		return nil, fmt.Errorf("invalid producer config: %w", err)
 	}
-	engineConfig, err := config.forEngine()
+	return openProducer(ctx, config, config.Compression.codec())
+}
+
+// openProducer takes a config that has its defaults and is valid.
+func openProducer(ctx context.Context, config ProducerConfig, codec kgo.CompressionCodec) (*Producer, error) {
+	engineConfig, err := config.forEngine(codec)
 	if err != nil {
 		return nil, err
 	}

@@ -139,8 +139,8 @@ const (
 	CompressionZstd
 )
 
-func (c Compression) compressor() (kgo.Compressor, error) {
-	return kgo.DefaultCompressor([]kgo.CompressionCodec{
+func (c Compression) codec() kgo.CompressionCodec {
+	return []kgo.CompressionCodec{
 		CompressionDefault: kgo.SnappyCompression(),
 		CompressionNone:    kgo.NoCompression(),
 		CompressionGzip:    kgo.GzipCompression(),
@@ -148,7 +148,7 @@ func (c Compression) compressor() (kgo.Compressor, error) {
 		CompressionLZ4:     kgo.Lz4Compression(),
 		// On logs and JSON this takes a quarter less CPU than the next level, for 1 to 5% more bytes.
 		CompressionZstd: kgo.ZstdCompression().WithLevel(int(zstd.SpeedFastest)),
-	}[c])
+	}[c]
 }
 
 // StallPolicy says what becomes of a pinned record whose partition has stalled.
@@ -236,8 +236,8 @@ func (c ProducerConfig) validate() error {
 }
 
 // forEngine converts a config that has its defaults and is valid.
-func (c ProducerConfig) forEngine() (producer.Config, error) {
-	compressor, err := c.Compression.compressor()
+func (c ProducerConfig) forEngine(codec kgo.CompressionCodec) (producer.Config, error) {
+	compressor, err := kgo.DefaultCompressor(codec)
 	policies := map[string]producer.StallPolicy{}
 	for name, policy := range c.TopicOnStall {
 		policies[name] = producer.StallPolicy(policy)
