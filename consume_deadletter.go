@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel/internal/consumer/attempt"
+	"github.com/evenkeel/evenkeel/internal/producer/codec"
 )
 
 // The producers of large dead letters take the largest record that any producer
@@ -20,21 +21,21 @@ const (
 // packing is a codec at some level.
 type packing struct {
 	Compression
-	codec kgo.CompressionCodec
+	compressor kgo.Compressor
 }
 
 // packingsFor lists what to try on a large record, by the codec that it came in.
 // Its producer may have used a higher level than ours, which zstd's make up for.
 func packingsFor(source kgo.CompressionCodecType) (packings []packing) {
 	if source == kgo.CodecNone {
-		return []packing{{CompressionSnappy, CompressionSnappy.codec()}}
+		return []packing{{CompressionSnappy, codec.Snappy()}}
 	}
 	same := map[kgo.CompressionCodecType]Compression{kgo.CodecSnappy: CompressionSnappy, kgo.CodecLz4: CompressionLZ4, kgo.CodecGzip: CompressionGzip}
 	if c, ok := same[source]; ok {
-		packings = append(packings, packing{c, c.codec()})
+		packings = append(packings, packing{c, c.compressor()})
 	}
 	for _, level := range []zstd.EncoderLevel{zstd.SpeedDefault, zstd.SpeedBestCompression} {
-		packings = append(packings, packing{CompressionZstd, kgo.ZstdCompression().WithLevel(int(level))})
+		packings = append(packings, packing{CompressionZstd, codec.Zstd(level)})
 	}
 	return packings
 }
@@ -82,7 +83,7 @@ func (w deadLetterWriter) writeLarge(ctx context.Context, record Record, p packi
 	}
 	config := w.config
 	config.Compression, config.MaxRecordBytes, config.MemoryBytes = p.Compression, largestDeadLetter, largeLetterMemory
-	producer, err := openProducer(ctx, config.withDefaults(), p.codec)
+	producer, err := openProducer(ctx, config.withDefaults(), p.compressor)
 	if err != nil {
 		return err
 	}

@@ -28,16 +28,12 @@ func NewProducer(ctx context.Context, config ProducerConfig) (*Producer, error) 
 	if err := config.validate(); err != nil {
 		return nil, fmt.Errorf("invalid producer config: %w", err)
 	}
-	return openProducer(ctx, config, config.Compression.codec())
+	return openProducer(ctx, config, config.Compression.compressor())
 }
 
 // openProducer takes a config that has its defaults and is valid.
-func openProducer(ctx context.Context, config ProducerConfig, codec kgo.CompressionCodec) (*Producer, error) {
-	engineConfig, err := config.forEngine(codec)
-	if err != nil {
-		return nil, err
-	}
-	engine, err := producer.New(ctx, engineConfig)
+func openProducer(ctx context.Context, config ProducerConfig, compressor kgo.Compressor) (*Producer, error) {
+	engine, err := producer.New(ctx, config.forEngine(compressor))
 	if err != nil {
 		return nil, err
 	}

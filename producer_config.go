@@ -14,6 +14,7 @@ import (
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
 	"github.com/evenkeel/evenkeel/internal/producer"
+	"github.com/evenkeel/evenkeel/internal/producer/codec"
 	"github.com/evenkeel/evenkeel/route"
 )
 
@@ -91,7 +92,7 @@ type ProducerConfig struct {
 	// several batches, least 1 KiB.
 	RequestBytes int
 
-	// MemoryBytes caps the buffers that hold records, over all topics.
+	// MemoryBytes caps the buffers that hold records, over all topics, with those that are kept for reuse.
 	// Default 64 MiB, least 1 MiB.
 	MemoryBytes int
 
@@ -139,16 +140,20 @@ const (
 	CompressionZstd
 )
 
-func (c Compression) codec() kgo.CompressionCodec {
-	return []kgo.CompressionCodec{
-		CompressionDefault: kgo.SnappyCompression(),
-		CompressionNone:    kgo.NoCompression(),
-		CompressionGzip:    kgo.GzipCompression(),
-		CompressionSnappy:  kgo.SnappyCompression(),
-		CompressionLZ4:     kgo.Lz4Compression(),
-		// On logs and JSON this takes a quarter less CPU than the next level, for 1 to 5% more bytes.
-		CompressionZstd: kgo.ZstdCompression().WithLevel(int(zstd.SpeedFastest)),
-	}[c]
+// compressor returns nil for none.
+func (c Compression) compressor() kgo.Compressor {
+	switch c {
+	case CompressionNone:
+		return nil
+	case CompressionGzip:
+		return codec.Gzip()
+	case CompressionLZ4:
+		return codec.LZ4()
+	case CompressionZstd:
+		return codec.Zstd(zstd.SpeedFastest) // on logs and JSON, a quarter less CPU than the next level for 1 to 5% more bytes
+	default:
+		return codec.Snappy()
+	}
 }
 
 // StallPolicy says what becomes of a pinned record whose partition has stalled.
@@ -236,8 +241,7 @@ func (c ProducerConfig) validate() error {
 }
 
 // forEngine converts a config that has its defaults and is valid.
-func (c ProducerConfig) forEngine(codec kgo.CompressionCodec) (producer.Config, error) {
-	compressor, err := kgo.DefaultCompressor(codec)
+func (c ProducerConfig) forEngine(compressor kgo.Compressor) producer.Config {
 	policies := map[string]producer.StallPolicy{}
 	for name, policy := range c.TopicOnStall {
 		policies[name] = producer.StallPolicy(policy)
@@ -258,5 +262,5 @@ func (c ProducerConfig) forEngine(codec kgo.CompressionCodec) (producer.Config, 
 		Stalled: func(topic string, partition, broker int32, cause error) error {
 			return &StalledError{Topic: topic, Partition: partition, Broker: broker, Cause: cause}
 		},
-	}, err
+	}
 }

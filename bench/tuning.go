@@ -75,7 +75,7 @@ func throughputKnobs(r row, client string) (knobs []knob) {
 	codec := func(name string, level int) tuning { return choices("Codec", name)[0].with(choices("Level", level)[0]) }
 	if r.job.Codec == defaultCodec && client != floor {
 		knobs = append(knobs, knob{codec("snappy", 0), codec("lz4", 0), codec("zstd", 1)})
-	} else if r.job.Codec == "zstd" {
+	} else if r.job.Codec == "zstd" && client != floor {
 		knobs = append(knobs, choices("Level", 0, 1))
 	}
 	batch := choices("BatchBytes", 64<<10, 256<<10, 1_000_000)

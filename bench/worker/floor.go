@@ -11,12 +11,14 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/evenkeel/evenkeel/bench/internal/job"
+	"github.com/evenkeel/evenkeel/internal/producer/codec"
 	"github.com/evenkeel/evenkeel/route"
 )
 
@@ -94,9 +96,7 @@ func (f *floor) open(j job.Job) error {
 	if err = errors.Join(err, metadataErr, corpusErr, metadata.Topics.Error()); err != nil {
 		return err
 	}
-	if f.compressor, err = kgo.DefaultCompressor(franzCodec(j)); err != nil {
-		return err
-	}
+	f.compressor = map[string]kgo.Compressor{"snappy": codec.Snappy(), "lz4": codec.LZ4(), "zstd": codec.Zstd(zstd.SpeedFastest)}[j.Codec]
 	partitions := metadata.Topics[j.Topic].Partitions
 	f.sequences = make([]int32, len(partitions))
 	batches := prepare(corpus, int32(len(partitions)), j.BatchBytes-headerBytes)
@@ -182,10 +182,10 @@ func (f *floor) write(l *link) error {
 	size, written, now := 0, 0, time.Now().UnixMilli()
 	f.parts = f.parts[:0]
 	for i, b := range batches {
-		records, codec := f.compress(i, b.records)
+		records, packedBy := f.compress(i, b.records)
 		h = be.AppendUint32(be.AppendUint32(h, uint32(b.partition)), uint32(headerBytes+len(records)))
 		h = (&kmsg.RecordBatch{
-			Length: int32(headerBytes - 12 + len(records)), PartitionLeaderEpoch: -1, Magic: 2, Attributes: int16(codec),
+			Length: int32(headerBytes - 12 + len(records)), PartitionLeaderEpoch: -1, Magic: 2, Attributes: int16(packedBy),
 			LastOffsetDelta: b.count - 1, FirstTimestamp: now, MaxTimestamp: now,
 			ProducerID: f.producerID, ProducerEpoch: f.epoch, FirstSequence: f.sequences[b.partition], NumRecords: b.count,
 		}).AppendTo(h)
