@@ -24,7 +24,7 @@ type memory struct {
 }
 
 func newMemory(limit int) memory {
-	return memory{budget: health.Budget{Limit: limit}, pool: batch.Pool{MaxIdle: limit / 2}}
+	return memory{budget: health.Budget{Limit: limit}, pool: batch.Pool{Limit: limit}}
 }
 
 // affordable is the size of buffer nearest to wanted that the lane may have

@@ -12,43 +12,49 @@ func class(n int) int { return bits.Len(uint(max(n, smallestBuffer) - 1)) }
 // Pool recycles buffers. Unlike a sync.Pool, it caps what lies idle, so the
 // producer's memory follows its budget. It is not safe for concurrent use.
 type Pool struct {
-	MaxIdle int
+	Limit int // on the buffers in use and the idle ones together, which only the idle ones heed
 
-	idle    int
+	held    int // in use or idle
 	classes [bits.UintSize][][]byte
 }
 
 // Get returns a buffer of BufferSize(n) bytes.
 func (p *Pool) Get(n int) []byte {
-	list := &p.classes[class(n)]
-	last := len(*list) - 1
-	if last < 0 {
-		return make([]byte, BufferSize(n))
+	if buf := p.pop(class(n)); buf != nil {
+		return buf
 	}
-	buf := (*list)[last]
-	(*list)[last] = nil
-	*list = (*list)[:last]
-	p.idle -= len(buf)
+	// The other sizes make way, or those that nobody wants any more would stay for good.
+	p.held += BufferSize(n)
+	for other := 0; other < len(p.classes) && p.held > p.Limit; {
+		buf := p.pop(other)
+		if p.held -= len(buf); buf == nil {
+			other++
+		}
+	}
+	return make([]byte, BufferSize(n))
+}
+
+func (p *Pool) pop(class int) (buf []byte) {
+	if list := p.classes[class]; len(list) > 0 {
+		last := len(list) - 1
+		buf, list[last], p.classes[class] = list[last], nil, list[:last]
+	}
 	return buf
 }
 
 // Put takes back a buffer from Get.
 func (p *Pool) Put(buf []byte) {
-	own := class(len(buf))
-	// Other sizes go first: else those that nobody wants any more would fill the allowance for good.
-	for other := 0; other < len(p.classes) && p.idle+len(buf) > p.MaxIdle; other++ {
-		if other != own {
-			p.idle -= len(p.classes[other]) << other
-			p.classes[other] = nil
-		}
-	}
-	if p.idle+len(buf) > p.MaxIdle {
+	if p.held > p.Limit {
+		p.held -= len(buf)
 		return
 	}
-	list := &p.classes[own]
+	list := &p.classes[class(len(buf))]
 	*list = append(*list, buf)
-	p.idle += len(buf)
 }
 
 // Clear leaves the idle buffers to the garbage collector.
-func (p *Pool) Clear() { *p = Pool{MaxIdle: p.MaxIdle} }
+func (p *Pool) Clear() {
+	for class, list := range p.classes {
+		p.held, p.classes[class] = p.held-len(list)<<class, nil
+	}
+}
