@@ -46,6 +46,9 @@ func openProducer(ctx context.Context, config ProducerConfig, compressor kgo.Com
 // It blocks, until ctx ends at most, on a topic's first record and while the
 // record's partition is full but moving. Any error is an [ErrNotWritten].
 func (p *Producer) Send(ctx context.Context, r Record) error {
+	if r.isPair() {
+		return p.engine.SendPair(ctx, r.Topic, r.Key, r.Value)
+	}
 	var record producer.Record
 	r.copyTo(&record)
 	return p.engine.Send(ctx, &record)

@@ -40,6 +40,10 @@ type Record struct {
 	Lent bool
 }
 
+func (r *Record) isPair() bool {
+	return r.Key != nil && len(r.Headers) == 0 && !r.Partition.named && r.Time.IsZero() && !r.Lent
+}
+
 func (r *Record) copyTo(to *producer.Record) {
 	to.Topic, to.Key, to.Value, to.Headers, to.Time = r.Topic, r.Key, r.Value, r.Headers, r.Time
 	to.Named, to.Home, to.Fixed, to.Lent = r.Partition.named, r.Partition.partition, r.Partition.fixed, r.Lent

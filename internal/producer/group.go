@@ -136,7 +136,7 @@ func (in *intake) planLocked(g *Group) (unready *Record, err error) {
 		case r.Time.IsZero():
 			r.OwnTime, r.Millis = true, millis
 		default:
-			err = in.stampLocked(r)
+			err = r.readTime()
 		}
 		var l *lane
 		if err == nil {
@@ -234,7 +234,7 @@ func (in *intake) fillLocked(g *Group, s *share, receipt *Receipt, now time.Time
 				receipt.slots[at] = slot{part: part, index: int32(q.Count())}
 			}
 			r := &g.Records[at]
-			q.AppendExpected(&r.Record, r.body)
+			q.Append(&r.Record, r.body)
 			in.countLocked(r)
 			at = r.next
 		}

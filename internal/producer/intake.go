@@ -46,12 +46,35 @@ var errPlaceAgain = errors.New("place the record again")
 // Send accepts a record without waiting for Kafka.
 func (p *Producer) Send(ctx context.Context, r *Record) error {
 	p.mu.Lock()
-	defer p.mu.Unlock()
+	return p.sendAndUnlock(ctx, r)
+}
+
+// SendPair is Send for a record that has a key, a value and nothing else. If the key
+// only has to be hashed and its lane's open batch has room, as is usual, that is all
+// there is to decide, and doing without a Record saves a third of the time.
+func (p *Producer) SendPair(ctx context.Context, topic string, key, value []byte) error {
+	p.mu.Lock()
+	if t := p.topics.recent; t != nil && t.takesPairs && t.name == topic && t.available == len(t.open) && p.refusal == nil && p.watching {
+		home := t.hash.Partition(key, int32(len(t.open)))
+		if q := t.open[home]; q != nil && q.AppendPinned(key, value, p.clock.millis(), t.batchBytes) {
+			t.router.CountSized(home, len(key)+len(value))
+			p.ledger.totals.Accepted++
+			p.mu.Unlock()
+			return nil
+		}
+	}
+	var r Record
+	r.Topic, r.Key, r.Value = topic, key, value
+	return p.sendAndUnlock(ctx, &r)
+}
+
+func (p *Producer) sendAndUnlock(ctx context.Context, r *Record) error {
+	defer p.mu.Unlock() // the user's routing functions may panic
 	l, err := p.intake.acceptLocked(ctx, r)
 	if err != nil {
 		return p.intake.rejectLocked(1, err)
 	}
-	if l.open.Count() == 1 {
+	if l.open().Count() == 1 {
 		now := time.Now()
 		p.links.offerLocked(l, now)
 		p.links.dispatchLocked(now)
@@ -85,8 +108,8 @@ func (in *intake) sendWith(ctx context.Context, r *Record, receipt *Receipt) (fi
 		return nil, in.rejectLocked(1, err)
 	}
 	receipt.start(in.links, 1, 1)
-	receipt.first = l.open.Count() - 1
-	receipt.claim(l, l.open, 1)
+	receipt.first = l.open().Count() - 1
+	receipt.claim(l, l.open(), 1)
 	in.disk.pressLocked(l)
 	now := time.Now()
 	in.links.hurryLocked(l, now)
@@ -111,20 +134,27 @@ func (in *intake) acceptLocked(ctx context.Context, r *Record) (l *lane, err err
 				return nil, err
 			}
 		}
-		if err = in.stampLocked(r); err != nil {
+		if r.OwnTime = r.Time.IsZero(); r.OwnTime {
+			if !in.watching {
+				in.clock.expire() // no tick has been doing it
+			}
+			r.Millis = in.clock.millis()
+		} else if err = r.readTime(); err != nil {
 			return nil, err
 		}
 		if l, err = t.place(r); err != nil {
 			return nil, err
 		}
-		if q := l.open; q == nil || q.SpaceWith(r.body) > min(q.Cap(), t.batchBytes) {
-			if err = in.findRoomLocked(ctx, l, r); errors.Is(err, errPlaceAgain) {
+		q := l.open()
+		if q == nil || q.SpaceWith(r.body) > min(q.Cap(), t.batchBytes) {
+			if q, err = in.findRoomLocked(ctx, l, r); errors.Is(err, errPlaceAgain) {
 				continue
 			} else if err != nil {
 				return nil, err
 			}
 		}
-		l.open.Append(&r.Record, r.body)
+		q.Append(&r.Record, r.body)
+		q.Expect(r.body)
 		in.countLocked(r)
 		return l, nil
 	}
@@ -137,13 +167,9 @@ func (in *intake) countLocked(r *Record) {
 	}
 }
 
-func (in *intake) stampLocked(r *Record) error {
-	if r.OwnTime = r.Time.IsZero(); r.OwnTime {
-		if !in.watching {
-			in.clock.expire() // no tick has been doing it
-		}
-		r.Millis = in.clock.millis()
-	} else if r.Millis = r.Time.UnixMilli(); r.Millis < 0 {
+// readTime takes the time that the caller gave.
+func (r *Record) readTime() error {
+	if r.OwnTime, r.Millis = false, r.Time.UnixMilli(); r.Millis < 0 {
 		return fmt.Errorf("the record's time, %v, is before 1970, which Kafka's clients refuse", r.Time)
 	}
 	return nil
@@ -208,18 +234,19 @@ var movedValues = func() (values [route.Stalled + 1][]byte) {
 	return values
 }()
 
-// findRoomLocked returns nil once the lane's open batch has room for the record.
-func (in *intake) findRoomLocked(ctx context.Context, l *lane, r *Record) error {
-	t, partitions := l.topic, len(l.topic.lanes)
-	for in.lanes.makeRoomLocked(l, r.body, in.lanes.admitsLocked, time.Now()) == nil {
+// findRoomLocked returns the lane's open batch once that has room for the record.
+func (in *intake) findRoomLocked(ctx context.Context, l *lane, r *Record) (*queued, error) {
+	for t, partitions := l.topic, len(l.topic.lanes); ; {
+		if q := in.lanes.makeRoomLocked(l, r.body, in.lanes.admitsLocked, time.Now()); q != nil {
+			return q, nil
+		}
 		if err := in.whenFullLocked(ctx, shortage{lane: l, need: in.memory.needed(l, r.body), mobility: r.Mobility}); err != nil {
-			return err
+			return nil, err
 		}
 		if in.refusal != nil || t.err != nil || l.retired || len(t.lanes) != partitions {
-			return errPlaceAgain
+			return nil, errPlaceAgain
 		}
 	}
-	return nil
 }
 
 // shortage is a lane's lack of memory for new records.

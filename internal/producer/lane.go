@@ -17,10 +17,7 @@ type lane struct {
 	topic     *topic
 	partition int32
 
-	// open is the newest batch while it still takes records, and otherwise nil.
-	// Invariant: it is the last of tail, or of front if there is no tail.
-	open     *queued
-	diverted bool // its pinned keys go to their stand-ins
+	diverted bool // its pinned keys go to their stand-ins; its weight is then zero
 
 	// Invariant: the window's slots stand for the first batches of front, in
 	// order, and those batches change only on the window's verdict.
@@ -94,10 +91,17 @@ func (q *queued) repay() {
 
 func (l *lane) hasWork() bool { return len(l.front) > 0 || l.spilled() || len(l.disk.refused) > 0 }
 
+// open is the newest batch while it still takes records, and otherwise nil.
+// Invariant: it is the last of tail, or of front if there is no tail.
+func (l *lane) open() *queued { return l.topic.open[l.partition] }
+
+func (l *lane) setOpen(q *queued) { l.topic.open[l.partition] = q }
+
 // closeOpen makes the open batch take no more records.
 func (l *lane) closeOpen() {
-	if q := l.open; q != nil {
-		q.due, l.sizeHint, l.open = q.opened, max(q.Space(), l.sizeHint-l.sizeHint/8), nil
+	if q := l.open(); q != nil {
+		q.due, l.sizeHint = q.opened, max(q.Space(), l.sizeHint-l.sizeHint/8)
+		l.setOpen(nil)
 	}
 }
 
@@ -105,7 +109,7 @@ func (l *lane) popHead() *queued {
 	q := l.front[0]
 	l.front[0] = nil
 	l.front = l.front[1:]
-	if q == l.open {
+	if q == l.open() {
 		l.closeOpen()
 	}
 	if len(l.front) == 0 {

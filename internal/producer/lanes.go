@@ -36,7 +36,7 @@ func (ls *laneSet) addLocked(t *topic) {
 		state:     cluster.Partition{Leader: -1, Epoch: -1},
 		weight:    1,
 	}
-	t.lanes, ls.all = append(t.lanes, l), append(ls.all, l)
+	t.lanes, t.open, ls.all = append(t.lanes, l), append(t.open, nil), append(ls.all, l)
 	t.available++
 	if ls.config.spools() {
 		ls.disk.claimQueueLocked(l)

@@ -124,8 +124,8 @@ func (lk *linkSet) setLeaderLocked(l *lane, state cluster.Partition, now time.Ti
 
 // hurryLocked ends the open batch's linger. Follow it with dispatch.
 func (lk *linkSet) hurryLocked(l *lane, now time.Time) {
-	if l.open != nil {
-		l.open.due = now
+	if l.open() != nil {
+		l.open().due = now
 		lk.offerLocked(l, now)
 	}
 }
@@ -155,7 +155,7 @@ func (lk *linkSet) offerLocked(l *lane, now time.Time) {
 	if len(k.ready) == 0 || q.due.Before(k.due) {
 		k.due = q.due
 	}
-	k.full = k.full || q != l.open && 2*q.Size() >= l.topic.batchBytes
+	k.full = k.full || q != l.open() && 2*q.Size() >= l.topic.batchBytes
 	if !l.listed {
 		l.listed, k.ready = true, append(k.ready, l)
 	}

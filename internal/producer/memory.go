@@ -62,7 +62,7 @@ func (m *memory) grows(l *lane, need int) bool {
 
 // needed is the least memory that makeRoom takes for a record of this size.
 func (m *memory) needed(l *lane, body int) int {
-	if q := l.open; q != nil {
+	if q := l.open(); q != nil {
 		if need := q.SpaceWith(body); need <= min(q.Cap(), l.topic.batchBytes) {
 			return 0
 		} else if m.grows(l, need) {

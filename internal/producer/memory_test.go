@@ -8,7 +8,7 @@ import (
 
 func TestALaneIsChargedForExactlyTheBuffersThatItHolds(t *testing.T) {
 	m := newMemory(mebibyte)
-	l := &lane{topic: &topic{batchBytes: 64 << 10}, account: m.budget.Open()}
+	l := &lane{topic: &topic{batchBytes: 64 << 10, open: make([]*queued, 1)}, account: m.budget.Open()}
 	q := &queued{Batch: batch.New(m.take(l, 1000))}
 	m.refit(l, q, m.affordable(l, 2000, mebibyte, q.Cap()))
 	if q.Cap() != l.topic.batchBytes || l.account.Used() != q.Cap() {

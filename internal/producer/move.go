@@ -94,15 +94,15 @@ func (ls *laneSet) moveRecordsLocked(l *lane, q *queued, least batch.Mobility, n
 		return taker
 	})
 	if q.Count() == 0 {
-		if q == l.open {
+		if q == l.open() {
 			l.closeOpen()
 		}
 		ls.releaseLocked(l, q)
-	} else if q != l.open {
+	} else if q != l.open() {
 		ls.memory.refit(l, q, q.Space())
 	}
 	for _, other := range l.topic.lanes {
-		if other.open != nil && other != l {
+		if other.open() != nil && other != l {
 			ls.links.offerLocked(other, now)
 		}
 	}

@@ -45,7 +45,7 @@ func (l *lane) partSize(index int) int {
 
 func (r *request) add(l *lane, index int) {
 	q := l.front[index]
-	if q == l.open {
+	if q == l.open() {
 		l.closeOpen()
 	}
 	ticket, stamp := l.window.Send(index, q.Count(), q.Newest())

@@ -33,7 +33,7 @@ func (ls *laneSet) admitsLocked(l *lane, n int) bool {
 // or nil if it may not have the memory. The caller must append to it before
 // the next dispatch, which may send it.
 func (ls *laneSet) makeRoomLocked(l *lane, body int, allows func(*lane, int) bool, now time.Time) *queued {
-	if q := l.open; q != nil {
+	if q := l.open(); q != nil {
 		need := q.SpaceWith(body)
 		switch {
 		case need <= min(q.Cap(), l.topic.batchBytes):
@@ -52,9 +52,10 @@ func (ls *laneSet) makeRoomLocked(l *lane, body int, allows func(*lane, int) boo
 	if !allows(l, size) {
 		return nil
 	}
-	l.open = ls.newBatchLocked(l, size, ls.ledger.generation, now)
-	ls.enqueueLocked(l, l.open)
-	return l.open
+	q := ls.newBatchLocked(l, size, ls.ledger.generation, now)
+	l.setOpen(q)
+	ls.enqueueLocked(l, q)
+	return q
 }
 
 // enqueueLocked puts a new batch last in its lane, to linger.

@@ -115,7 +115,7 @@ func (s *spooler) planSaveLocked(l *lane, left *allowance, now time.Time) *saveJ
 			break
 		}
 		left.round, left.disk = left.round-int64(q.Size()), room-cost
-		if q == l.open {
+		if q == l.open() {
 			l.closeOpen()
 		}
 		q.repay()

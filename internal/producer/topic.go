@@ -49,9 +49,13 @@ type topic struct {
 	name        string
 	router      *route.Router
 	marker      route.Marker
-	lanes       []*lane // by partition; nil until the topic is found
+	lanes       []*lane   // by partition; nil until the topic is found
+	open        []*queued // by partition, and not in the lanes, since thousands of those would not stay in the cache
 	policy      StallPolicy
 	moves       bool // its keys may be spread or rerouted
+	hash        route.Hash
+	hashesKeys  bool // every key goes to its hash, and the router only counts it
+	takesPairs  bool // it also takes any short record; see Producer.SendPair
 	rehearses   bool
 	avoidsSlow  bool // its free records avoid a slow broker
 	available   int  // lanes whose weight is above zero
@@ -193,6 +197,7 @@ func (ct *catalog) startLocked(t *topic, found cluster.Found, now time.Time) (er
 	}
 	t.id, t.policy, t.marker = found.ID, ct.config.policy(t.name), route.NewMarker(t.name)
 	t.moves = routing.MovesKeys() || t.policy == StallReroute
+	t.hash, t.hashesKeys = routing.Hash, !routing.MovesKeys() && !routing.Rehearse && routing.Func == nil && len(routing.Fixed) == 0
 	t.rehearses, t.avoidsSlow = routing.Rehearse, routing.Strategy == route.ByKey
 	ct.applySettingsLocked(t, found.Settings)
 	ct.links.learnBrokersLocked(found.Brokers, now)
@@ -222,6 +227,7 @@ func (ct *catalog) applySettingsLocked(t *topic, s cluster.Settings) {
 			t.recordLimit, t.limitName = inRequest, "what the producer's limit for a request leaves"
 		}
 		t.largestBody = batch.LargestBody(t.recordLimit)
+		t.takesPairs = t.hashesKeys && t.largestBody >= batch.ShortBody
 	}
 	t.settings = s
 	ct.judgeLocked(t)

@@ -173,5 +173,6 @@ func (ls *laneSet) abandonLocked(l *lane, cause error) {
 	for _, r := range l.disk.refused { // their frames stay where they are
 		ls.releaseLocked(l, r.batch)
 	}
-	l.front, l.tail, l.open, l.disk.refused = nil, nil, nil, nil
+	l.front, l.tail, l.disk.refused = nil, nil, nil
+	l.setOpen(nil)
 }

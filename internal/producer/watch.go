@@ -272,7 +272,7 @@ func (w *watcher) tendLocked(l *lane, now time.Time) {
 // expireLocked fails the batches that are past the delivery deadline, or whose topic is gone.
 func (w *watcher) expireLocked(l *lane, now time.Time) {
 	// A batch expires with its oldest record, so it must not go on taking new ones.
-	if l.open != nil && now.Sub(l.open.opened) >= max(w.config.DeliveryTimeout/32, w.config.Linger) {
+	if l.open() != nil && now.Sub(l.open().opened) >= max(w.config.DeliveryTimeout/32, w.config.Linger) {
 		l.closeOpen()
 	}
 	for len(l.front) > 0 {

@@ -68,25 +68,28 @@ func (b *Batch) Space() int { return b.size + b.count*markSize }
 // SpaceWith is the buffer needed once a record with this body is added.
 func (b *Batch) SpaceWith(body int) int { return b.Space() + Framing + body }
 
-// Append adds r, whose BodySize is body. The batch must not be sealed, and
-// SpaceWith(body) must not exceed Cap.
-func (b *Batch) Append(r *Record, body int) {
-	b.AppendExpected(r, body)
-	// Records take turns among the partitions, so the processor cannot foresee
-	// where the next one goes. Unwarned, it holds up Send's unlock until then.
-	b.Expect(body)
-}
-
 // Expect fetches into the cache the place of the next records, which take about this many bytes.
+// Records take turns among the partitions, so the processor cannot foresee where the
+// next one goes. Unwarned, it holds up Send's unlock until that place has arrived.
 func (b *Batch) Expect(bytes int) {
 	const farthest = 2 << 10
 	prefetch(b.buf[b.size:min(b.size+min(bytes, farthest)+2*cacheLine, len(b.buf))])
 }
 
-// AppendExpected is Append for one of a run of records, before which the caller has called Expect.
-func (b *Batch) AppendExpected(r *Record, body int) {
+// Append adds r, whose BodySize is body. The batch must not be sealed, and
+// SpaceWith(body) must not exceed Cap.
+func (b *Batch) Append(r *Record, body int) {
 	if b.count == 0 {
 		b.base = r.Millis
+	}
+	if b.takesShort(r.Millis, body) {
+		if m := r.marks(); m != b.usual || b.mixed {
+			b.noteMarks(m)
+		}
+		if b.appendShort(r.Key, r.Value, r.Millis, body); len(r.Headers) > 0 || r.Moved != nil {
+			b.size = len(r.appendHeaders(b.buf[:b.size-1]))
+		}
+		return
 	}
 	framed := appendFraming(b.buf[:b.size], r.Millis-b.base, int64(b.count), body)
 	if r.Lent && len(r.Value) >= smallestLoan {
@@ -135,7 +138,12 @@ func (b *Batch) marksAt(index int) marks {
 // Refit moves the batch into buf, of at least Space bytes, and returns the old buffer.
 func (b *Batch) Refit(buf []byte) []byte {
 	old := b.buf
-	copy(buf, old[:b.size])
+	from := 0
+	for _, l := range b.loans { // their holes hold nothing yet
+		copy(buf[from:], old[from:l.at])
+		from = l.at + len(l.value)
+	}
+	copy(buf[from:], old[from:b.size])
 	if b.mixed {
 		copy(buf[len(buf)-b.count*markSize:], old[len(old)-b.count*markSize:])
 	}

@@ -16,15 +16,16 @@ import (
 
 var (
 	anyField = rapid.Custom(func(t *rapid.T) []byte {
-		if size := rapid.SampledFrom([]int{-1, 0, 1, 63, 64, 9000}).Draw(t, "size"); size >= 0 {
+		if size := rapid.SampledFrom([]int{-1, 0, 1, 63, 64, ShortBody - 5, ShortBody - 4, 9000}).Draw(t, "size"); size >= 0 {
 			return append([]byte{}, slices.Repeat([]byte{rapid.Byte().Draw(t, "fill")}, size)...)
 		}
 		return nil
 	})
+	anyTime   = rapid.OneOf(rapid.Int64Range(0, 1<<45), rapid.SampledFrom([]int64{0, 1, 63, 64, twoByteLimit - 1, twoByteLimit}))
 	anyRecord = rapid.Custom(func(t *rapid.T) Record {
 		r := Record{
 			Key: anyField.Draw(t, "key"), Value: anyField.Draw(t, "value"), Moved: rapid.SampledFrom([][]byte{nil, []byte("hot")}).Draw(t, "moved"),
-			Millis: rapid.Int64Range(0, 1<<45).Draw(t, "time"), Mobility: Mobility(rapid.IntRange(0, 2).Draw(t, "mobility")),
+			Millis: anyTime.Draw(t, "time"), Mobility: Mobility(rapid.IntRange(0, 2).Draw(t, "mobility")),
 		}
 		for range rapid.IntRange(0, 2).Draw(t, "headers") {
 			r.Headers = append(r.Headers, kgo.RecordHeader{Key: rapid.StringN(0, 3, -1).Draw(t, "name"), Value: anyField.Draw(t, "header")})
@@ -114,6 +115,54 @@ func TestSealAndFilterAgreeWithAnotherDecoder(t *testing.T) {
 			mustDecodeTo(t, seal(b, NoStamp, compressor), NoStamp, kept)
 		}
 	})
+}
+
+func TestAPinnedPairIsAppendedAsAnyRecordIs(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		records := anyRecords.Draw(t, "records")
+		r := Record{Key: anyField.Draw(t, "key"), Value: anyField.Draw(t, "value"), Mobility: Pinned, OwnTime: true}
+		r.Millis = records[0].Millis + anyTime.Draw(t, "delay")
+		b := build(records)
+		need, slack := b.SpaceWith(r.BodySize()), rapid.IntRange(-1, 1)
+		capacity, limit := need+slack.Draw(t, "capacity"), need+slack.Draw(t, "limit")
+		b.Refit(make([]byte, capacity))
+		if b.AppendPinned(r.Key, r.Value, r.Millis, limit) {
+			if min(capacity, limit) < need || !b.Holds(Pinned) {
+				t.Fatalf("a batch that needs %d bytes has %d, a limit of %d, and a mobility of %d", need, capacity, limit, b.most)
+			}
+			records = append(records, r)
+		} else if min(capacity, limit) >= need && r.BodySize() < ShortBody && r.Millis-records[0].Millis < twoByteLimit {
+			t.Fatal("a short record that fits was not appended")
+		}
+		for i, got := range b.Records() {
+			if got.marks() != records[i].marks() {
+				t.Fatalf("record %d has the marks %b", i, got.marks())
+			}
+		}
+		for i := range records {
+			records[i].OwnTime = false // it is not sent
+		}
+		mustDecodeTo(t, seal(b, NoStamp, nil), NoStamp, records)
+	})
+	if empty := New(make([]byte, 512)); empty.AppendPinned(nil, nil, 0, 512) {
+		t.Error("a batch got its first record without anyone offering it")
+	}
+}
+
+func TestOffsetDeltasOfEveryLengthAreEncoded(t *testing.T) {
+	const records = twoByteLimit<<7 + 2
+	b, r := New(make([]byte, 16<<20)), Record{}
+	for range records {
+		b.Append(&r, r.BodySize())
+	}
+	rest := b.buf[headerSize:b.size]
+	for i := range int32(records) {
+		length, n := kbin.Varint(rest)
+		if delta, _ := kbin.Varint(rest[n+2:]); delta != i {
+			t.Fatalf("record %d has the offset delta %d", i, delta)
+		}
+		rest = rest[n+int(length):]
+	}
 }
 
 func TestPlainBatchesJoin(t *testing.T) {
