@@ -73,6 +73,7 @@ func (w *writer) resolve(r *reply, p *part) {
 		w.flush()
 	}
 	s := w.server
+	settling := s.settling.Load()
 	for patient := true; patient; {
 		h, ctx := s.health.Load(), ended
 		if patient = w.ctx.Err() == nil && !w.givesUp(h, r, p, time.Now()); patient {
@@ -98,6 +99,10 @@ func (w *writer) resolve(r *reply, p *part) {
 		}
 	} else {
 		p.result = unknownOutcome("Kafka has not answered in time")
+	}
+	// A server that began to stop just now may have looked at awaited too early. It is about to settle the batch.
+	if !settling && s.settling.Load() {
+		w.resolve(r, p)
 	}
 }
 
