@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -46,6 +47,8 @@ func TestProducerWithWeakerAcks(t *testing.T) {
 			if mustSucceed(t, err); (at.Offset < 0) != (acks == evenkeel.AcksNone) {
 				t.Errorf("acks %d gave offset %d", acks, at.Offset)
 			}
+			mustSucceed(t, p.Close(t.Context()))
+			synctest.Wait() // without acks, the broker may still be reading the last request
 			r.finish(p)
 			if id := r.stored()[0].ProducerID; id != -1 {
 				t.Errorf("acks %d used producer id %d", acks, id)
