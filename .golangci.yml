@@ -55,6 +55,7 @@ linters:
             - github.com/evenkeel/evenkeel/internal/cluster
             - github.com/evenkeel/evenkeel/internal/outcome
             - github.com/evenkeel/evenkeel/internal/sleep
+            - github.com/evenkeel/evenkeel/internal/storage
             - github.com/evenkeel/evenkeel/route
           deny:
             - pkg: github.com/evenkeel/evenkeel
@@ -96,6 +97,7 @@ linters:
             - github.com/evenkeel/evenkeel/internal/producer/spool
             - github.com/evenkeel/evenkeel/internal/producer/batch
             - github.com/evenkeel/evenkeel/internal/outcome
+            - github.com/evenkeel/evenkeel/internal/storage
           deny:
             - pkg: github.com/evenkeel/evenkeel
               desc: a stored format must not rest on the code that sends

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/input"
+	"github.com/evenkeel/evenkeel/internal/storage"
 )
 
 const (
@@ -102,7 +103,7 @@ func (f *Follower) add(name string) (err error) {
 		return err
 	}
 	var stored place
-	if l.store, stored, err = openStore(f.config.Dir, l.path); err != nil {
+	if l.store, stored, err = openStore(storage.OS, f.config.Dir, l.path); err != nil {
 		return err
 	}
 	f.logs, l.began = append(f.logs, l), stored.Began

@@ -6,15 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"time"
 
-	"github.com/gofrs/flock"
+	"github.com/evenkeel/evenkeel/internal/storage"
 )
 
 const placeVersion = 1
@@ -55,27 +55,27 @@ func (m mark) isImpossible() bool {
 // store keeps one log's place, and keeps other processes from it.
 type store struct {
 	path  string
-	lock  *flock.Flock
+	disk  storage.Disk
+	lock  io.Closer
 	saved []byte
 }
 
 // openStore returns the zero place for a log that has none. A place that cannot be read
 // is an error, since a guess would either repeat lines or skip them.
-func openStore(dir, log string) (*store, place, error) {
-	if err := makeDir(dir); err != nil {
+func openStore(disk storage.Disk, dir, log string) (*store, place, error) {
+	if err := makeDir(disk, dir); err != nil {
 		return nil, place{}, err
 	}
 	name := sha256.Sum256([]byte(log))
-	s := &store{path: filepath.Join(dir, fmt.Sprintf("%x", name[:8]))}
-	s.lock = flock.New(s.path + ".lock")
-	if locked, err := s.lock.TryLock(); err != nil {
-		return nil, place{}, err
-	} else if !locked {
+	s := &store{disk: disk, path: filepath.Join(dir, fmt.Sprintf("%x", name[:8]))}
+	var err error
+	if s.lock, err = disk.Lock(s.path + ".lock"); errors.Is(err, storage.ErrLocked) {
 		return nil, place{}, fmt.Errorf("another process is following %s into this topic", log)
+	} else if err != nil {
+		return nil, place{}, err
 	}
 	var p place
-	var err error
-	if s.saved, err = os.ReadFile(s.path); err == nil {
+	if s.saved, err = storage.Read(disk, s.path, 0, storage.ToTheEnd); err == nil {
 		if p, err = decodePlace(s.saved); err != nil {
 			err = fmt.Errorf("the place in %s cannot be used: %w\nTo send that file again from its first line, and none of its rotated files, delete %s", log, err, s.path)
 		}
@@ -92,16 +92,17 @@ func (s *store) save(encoded []byte) error {
 	if bytes.Equal(encoded, s.saved) {
 		return nil
 	}
-	file, err := os.OpenFile(s.path+".unfinished", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	unfinished := s.path + ".unfinished"
+	file, err := s.disk.Open(unfinished, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(encoded)
+	_, err = file.WriteAt(encoded, 0)
 	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), s.path)
+		err = s.disk.Rename(unfinished, s.path)
 	}
 	if err == nil {
-		err = syncDir(filepath.Dir(s.path))
+		err = s.disk.SyncDir(filepath.Dir(s.path))
 	}
 	if err == nil {
 		s.saved = encoded
@@ -113,11 +114,11 @@ func (s *store) save(encoded []byte) error {
 func (s *store) close() { _ = s.lock.Close() }
 
 // makeDir syncs what it makes, or a power cut could take the place with its directory.
-func makeDir(dir string) error {
-	err := os.Mkdir(dir, 0o700)
+func makeDir(disk storage.Disk, dir string) error {
+	err := disk.Mkdir(dir)
 	if errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
-		if err = makeDir(filepath.Dir(dir)); err == nil {
-			err = os.Mkdir(dir, 0o700)
+		if err = makeDir(disk, filepath.Dir(dir)); err == nil {
+			err = disk.Mkdir(dir)
 		}
 	}
 	if errors.Is(err, fs.ErrExist) {
@@ -125,16 +126,5 @@ func makeDir(dir string) error {
 	} else if err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(dir))
-}
-
-func syncDir(name string) error {
-	if runtime.GOOS == "windows" { // It cannot sync a directory.
-		return nil
-	}
-	dir, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return disk.SyncDir(filepath.Dir(dir))
 }

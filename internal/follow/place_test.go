@@ -2,10 +2,14 @@ package follow
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/evenkeel/evenkeel/internal/testing/powercut"
 )
 
 // These bytes are in users' state directories: a change needs a new version.
@@ -66,5 +70,41 @@ func TestAPlaceThatCannotBeUsedIsRefusedAndKept(t *testing.T) {
 			s.start()
 			s.want("a")
 		})
+	}
+}
+
+// savesThroughCuts saves two places, with the power cut at each operation in turn. It returns the first wrong result.
+func savesThroughCuts(ignoredSync string) (syncs map[string]int, _ error) {
+	const dir, log = "/state/places", "app.log"
+	for op := 1; ; op++ {
+		disk, saved := powercut.New(), 0
+		disk.IgnoreSyncs(ignoredSync)
+		disk.StopAt(op)
+		s, _, err := openStore(disk, dir, log)
+		for err == nil && saved < 2 {
+			if err = s.save(place{Version: placeVersion, Files: slices.Repeat([]mark{{State: live}}, saved+1)}.encode()); err == nil {
+				saved++
+			}
+		}
+		for seed := range uint64(20) {
+			if _, p, err := openStore(disk.AfterCut(seed), dir, log); err != nil || len(p.Files) != saved && len(p.Files) != saved+1 {
+				return nil, errors.Join(fmt.Errorf("place %d was saved before a cut at operation %d, and place %d is read", saved, op, len(p.Files)), err)
+			}
+		}
+		if !disk.Stopped() {
+			return disk.Syncs(), err
+		}
+	}
+}
+
+func TestAPowerCutLeavesTheSavedPlaceOrTheNext(t *testing.T) {
+	syncs, err := savesThroughCuts("")
+	if err != nil || len(syncs) == 0 {
+		t.Fatal(syncs, err)
+	}
+	for site := range syncs {
+		if _, err := savesThroughCuts(site); err == nil {
+			t.Errorf("the test passes without the sync at %s", site)
+		}
 	}
 }

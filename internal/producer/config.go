@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
-	"github.com/evenkeel/evenkeel/internal/producer/spool"
+	"github.com/evenkeel/evenkeel/internal/storage"
 	"github.com/evenkeel/evenkeel/route"
 )
 
@@ -57,7 +57,7 @@ type Config struct {
 	OnStall      StallPolicy
 	TopicOnStall map[string]StallPolicy // zero stands for OnStall
 	SpoolDir     string
-	Disk         spool.Disk // nil but in tests
+	Disk         storage.Disk // nil but in tests
 	SpoolBytes   int64
 
 	OnFailure, OnSuccess func(Result)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/evenkeel/evenkeel/internal/cluster"
 	"github.com/evenkeel/evenkeel/internal/producer/spool"
+	"github.com/evenkeel/evenkeel/internal/storage"
 )
 
 // The catalog keeps a few facts of each topic that it has used, and the spool
@@ -34,7 +35,7 @@ func RememberedCluster(dir string, brokers []string) (id string, ok bool) {
 
 // rememberedCluster asks for a shared seed, or records meant for a mistyped
 // address would be accepted, and later sent to the spool's own cluster.
-func rememberedCluster(disk spool.Disk, dir string, brokers []string) (id string, ok bool) {
+func rememberedCluster(disk storage.Disk, dir string, brokers []string) (id string, ok bool) {
 	if dir == "" {
 		return "", false
 	}

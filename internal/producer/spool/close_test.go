@@ -12,6 +12,7 @@ import (
 	"github.com/evenkeel/evenkeel/internal/outcome"
 	"github.com/evenkeel/evenkeel/internal/producer/batch"
 	"github.com/evenkeel/evenkeel/internal/producer/spool"
+	"github.com/evenkeel/evenkeel/internal/storage"
 	"github.com/evenkeel/evenkeel/internal/testing/powercut"
 )
 
@@ -22,7 +23,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func open(t testing.TB, disk spool.Disk, dir string, limit int64) *spool.Spool {
+func open(t testing.TB, disk storage.Disk, dir string, limit int64) *spool.Spool {
 	t.Helper()
 	s, err := spool.Open(disk, dir, limit)
 	must(t, err)

@@ -5,13 +5,14 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/evenkeel/evenkeel/internal/storage"
 )
 
 const (
@@ -37,7 +38,7 @@ func fileCost(size int) int64 {
 // files changes a spool's directory in ways that a power cut cannot leave half
 // done, and keeps count of the space.
 type files struct {
-	disk Disk
+	disk storage.Disk
 	dir  string // absolute
 	used atomic.Int64
 
@@ -150,13 +151,13 @@ func (f *files) writeWhole(path string, size int, write func(*bufio.Writer)) (er
 }
 
 // writeAt lets write ignore errors, since a bufio.Writer keeps the first for Flush.
-func writeAt(file File, offset, size int, write func(*bufio.Writer)) error {
+func writeAt(file storage.File, offset, size int, write func(*bufio.Writer)) error {
 	out := bufio.NewWriterSize(io.NewOffsetWriter(file, int64(offset)), min(size, 64<<10))
 	write(out)
 	return out.Flush()
 }
 
-func (f *files) with(path string, flag int, use func(File) error) error {
+func (f *files) with(path string, flag int, use func(storage.File) error) error {
 	file, err := f.disk.Open(path, flag)
 	if err != nil {
 		return err
@@ -164,27 +165,8 @@ func (f *files) with(path string, flag int, use func(File) error) error {
 	return errors.Join(use(file), file.Close())
 }
 
-const toTheEnd = math.MaxInt
-
-// read returns as much of a part of a file as there is.
-func (f *files) read(path string, offset, size int) (data []byte, err error) {
-	err = f.with(path, os.O_RDONLY, func(file File) error {
-		info, err := file.Stat()
-		if err == nil {
-			data, err = readAt(file, make([]byte, max(min(size, int(info.Size())-offset), 0)), offset)
-		}
-		return err
-	})
-	return data, err
-}
-
-// readAt fills as much of buf as it can. A short file is damage, not a failure to read.
-func readAt(file File, buf []byte, offset int) ([]byte, error) {
-	n, err := file.ReadAt(buf, int64(offset))
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return buf[:n], err
+func (f *files) read(path string, offset, size int) ([]byte, error) {
+	return storage.Read(f.disk, path, offset, size)
 }
 
 func (f *files) remove(path string) error {

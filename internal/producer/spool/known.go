@@ -2,12 +2,15 @@ package spool
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/evenkeel/evenkeel/internal/storage"
 )
 
 const knownFile = "known"
@@ -39,9 +42,9 @@ const knownVersion = 1
 
 // Recall reads what the spool in dir remembers. It takes no lock. A file that
 // cannot be read means that nothing is remembered.
-func Recall(disk Disk, dir string) (Known, bool) {
-	f := files{disk: orOS(disk)}
-	data, err := f.read(filepath.Join(dir, versionDir, knownFile), 0, toTheEnd)
+func Recall(disk storage.Disk, dir string) (Known, bool) {
+	f := files{disk: cmp.Or(disk, storage.OS)}
+	data, err := f.read(filepath.Join(dir, versionDir, knownFile), 0, storage.ToTheEnd)
 	if note, _ := decodeNote[knownNote](data); err == nil && note.Version == knownVersion {
 		return note.Known, true
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/evenkeel/evenkeel/internal/producer/batch"
+	"github.com/evenkeel/evenkeel/internal/storage"
 )
 
 const packSuffix = ".pack"
@@ -63,7 +64,7 @@ func (s *Spool) packedSegments(path string, number uint64, base int, entries []p
 
 // readPack gives each queue its segments of a pack, still to be scanned.
 func (s *Spool) readPack(path string, number uint64, found map[*Queue][]*segment) error {
-	data, err := s.read(path, 0, toTheEnd)
+	data, err := s.read(path, 0, storage.ToTheEnd)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // A running producer has just drained it.
 	} else if err != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/evenkeel/evenkeel/internal/producer/batch"
+	"github.com/evenkeel/evenkeel/internal/storage"
 )
 
 const resumeFile = "resume"
@@ -57,7 +58,7 @@ func (m *mark) passed(s *segment, closing uint64) int {
 	case s.Head && m.Heads[s.Pack] > 0:
 		return m.Heads[s.Pack]
 	default:
-		return toTheEnd
+		return storage.ToTheEnd
 	}
 }
 

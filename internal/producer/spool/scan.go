@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/evenkeel/evenkeel/internal/producer/batch"
+	"github.com/evenkeel/evenkeel/internal/storage"
 )
 
 // Damage is a part of a file that could not be read back.
@@ -37,7 +38,7 @@ func (d Damage) String() string {
 func (s *Spool) scanCluster() error {
 	top := s.clusterDir()
 	found, marks := map[*Queue][]*segment{}, map[*Queue]*mark{}
-	data, err := s.read(filepath.Join(top, resumeFile), 0, toTheEnd)
+	data, err := s.read(filepath.Join(top, resumeFile), 0, storage.ToTheEnd)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err // To go on would number new files so that the marks pass them.
 	}
@@ -121,7 +122,7 @@ func (q *queueScan) run(segments []*segment) error {
 }
 
 func (q *queueScan) scanSegment(s *segment) error {
-	length := toTheEnd
+	length := storage.ToTheEnd
 	if s.pack != nil {
 		length = s.synced
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/evenkeel/evenkeel/internal/producer/batch"
+	"github.com/evenkeel/evenkeel/internal/storage"
 )
 
 // place orders a queue's segments. The heads come first, the newest in front.
@@ -90,7 +91,7 @@ func (s *segment) count(frames []batch.Plain) {
 
 // writeHeader does not sync: a power cut that undoes it only repeats records.
 func (s *segment) writeHeader(h header) error {
-	return s.files.with(s.path, os.O_WRONLY, func(file File) error {
+	return s.files.with(s.path, os.O_WRONLY, func(file storage.File) error {
 		_, err := file.WriteAt(h.encode(), int64(s.base))
 		return err
 	})
@@ -99,7 +100,7 @@ func (s *segment) writeHeader(h header) error {
 // trim cuts an unfinished write off the file. Whole frames that a killed
 // process did not get to sync become durable, as the header will now claim.
 func (s *segment) trim() error {
-	err := s.files.with(s.path, os.O_WRONLY, func(file File) error {
+	err := s.files.with(s.path, os.O_WRONLY, func(file storage.File) error {
 		if !s.damaged { // A damaged file is kept as it was found.
 			if err := file.Truncate(int64(s.size)); err != nil {
 				return err
@@ -115,10 +116,10 @@ func (s *segment) trim() error {
 
 // peek returns nil if there is no intact frame at the read offset.
 func (s *segment) peek(scratch *[]byte) (frame batch.Plain, err error) {
-	err = s.files.with(s.path, os.O_RDONLY, func(file File) error {
+	err = s.files.with(s.path, os.O_RDONLY, func(file storage.File) error {
 		read := func(n int) ([]byte, error) {
 			*scratch = slices.Grow((*scratch)[:0], n)[:n]
-			return readAt(file, *scratch, s.base+s.read)
+			return storage.ReadAt(file, *scratch, s.base+s.read)
 		}
 		data, err := read(frameHeaderSize)
 		if err == nil && len(data) == frameHeaderSize && frameSize(data) <= int64(s.size-s.read) {

@@ -13,6 +13,7 @@
 package spool
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -27,6 +28,7 @@ import (
 	"sync/atomic"
 
 	"github.com/evenkeel/evenkeel/internal/outcome"
+	"github.com/evenkeel/evenkeel/internal/storage"
 )
 
 const (
@@ -75,9 +77,9 @@ type Spool struct {
 	pinned map[queueName]bool
 }
 
-func newSpool(disk Disk, dir string) (*Spool, error) {
+func newSpool(disk storage.Disk, dir string) (*Spool, error) {
 	dir, err := filepath.Abs(dir)
-	s := &Spool{files: files{disk: orOS(disk), dir: dir, costs: map[string]int64{}, durable: map[string]bool{}}}
+	s := &Spool{files: files{disk: cmp.Or(disk, storage.OS), dir: dir, costs: map[string]int64{}, durable: map[string]bool{}}}
 	s.reset("")
 	return s, err
 }
@@ -89,7 +91,7 @@ func (s *Spool) reset(cluster string) {
 
 // Open takes dir, creating it if need be, and brings it to the current format.
 // A nil disk is the operating system's.
-func Open(disk Disk, dir string, limit int64) (*Spool, error) {
+func Open(disk storage.Disk, dir string, limit int64) (*Spool, error) {
 	s, err := newSpool(disk, dir)
 	if err != nil {
 		return nil, err
@@ -97,8 +99,8 @@ func Open(disk Disk, dir string, limit int64) (*Spool, error) {
 	if err := s.makeDirs(s.dir); err != nil {
 		return nil, err
 	}
-	if s.lock, err = s.disk.Lock(filepath.Join(s.dir, lockFile)); errors.Is(err, outcome.ErrSpoolInUse) {
-		return nil, fmt.Errorf("%s: %w", dir, err)
+	if s.lock, err = s.disk.Lock(filepath.Join(s.dir, lockFile)); errors.Is(err, storage.ErrLocked) {
+		return nil, fmt.Errorf("%s: %w", dir, outcome.ErrSpoolInUse)
 	} else if err != nil {
 		return nil, err
 	}
@@ -141,7 +143,7 @@ func (s *Spool) recover() error {
 
 // Read opens dir only to look. It takes no lock and changes nothing, so the
 // caller may only Peek and Take.
-func Read(disk Disk, dir string) (*Spool, error) {
+func Read(disk storage.Disk, dir string) (*Spool, error) {
 	s, err := newSpool(disk, dir)
 	if err == nil {
 		err = s.findVersion()
@@ -315,11 +317,11 @@ func Abandoned(dir string) bool {
 	if len(segments)+len(packs) == 0 {
 		return false
 	}
-	lock, err := osDisk{}.Lock(filepath.Join(dir, lockFile))
+	lock, err := storage.OS.Lock(filepath.Join(dir, lockFile))
 	if err == nil {
 		_ = lock.Close()
 	}
-	return !errors.Is(err, outcome.ErrSpoolInUse) // Open reports any other trouble.
+	return !errors.Is(err, storage.ErrLocked) // Open reports any other trouble.
 }
 
 // Exists reports whether a producer has ever used dir as its spool.

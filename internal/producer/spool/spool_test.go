@@ -115,7 +115,7 @@ func TestEveryFlippedByteAndCutCostsOnlyItsFrames(t *testing.T) {
 	whole, err := os.ReadFile(path)
 	must(t, err)
 	check := func(what string, at int, data []byte, want []batch.Plain) {
-		must(t, os.WriteFile(path, data, fileMode))
+		must(t, os.WriteFile(path, data, 0o600))
 		s, err := Read(nil, dir)
 		must(t, err)
 		got, lost := takeAll(t, s.Queue(testID)), len(want) < len(frames)
@@ -138,7 +138,7 @@ func TestEveryFlippedByteAndCutCostsOnlyItsFrames(t *testing.T) {
 func TestUnfinishedWriteIsNotDamage(t *testing.T) {
 	dir, path, frames := threeFrames(t)
 	whole, err := os.ReadFile(path)
-	must(t, errors.Join(err, os.WriteFile(path, append(whole, whole[headerSize:headerSize+30]...), fileMode)))
+	must(t, errors.Join(err, os.WriteFile(path, append(whole, whole[headerSize:headerSize+30]...), 0o600)))
 	s, q := open(t, dir, 1<<20)
 	defer s.Close()
 	frames = append(frames, frameOf("later"))
@@ -162,7 +162,7 @@ func spoil(t *testing.T, path, value string) []byte {
 	file, err := os.ReadFile(path)
 	must(t, err)
 	file = bytes.Replace(file, []byte(value), []byte(strings.ToUpper(value)), 1)
-	must(t, os.WriteFile(path, file, fileMode))
+	must(t, os.WriteFile(path, file, 0o600))
 	return file[headerSize:]
 }
 
@@ -256,7 +256,7 @@ func TestSpoolIsPrivate(t *testing.T) {
 
 func TestLaterFormatIsRefused(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.Mkdir(filepath.Join(dir, "v3"), dirMode))
+	must(t, os.Mkdir(filepath.Join(dir, "v3"), 0o700))
 	if _, err := Open(nil, dir, 1<<20); err == nil || !strings.Contains(err.Error(), "format v3") {
 		t.Errorf("got %v", err)
 	}

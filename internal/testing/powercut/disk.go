@@ -23,14 +23,13 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/evenkeel/evenkeel/internal/outcome"
-	"github.com/evenkeel/evenkeel/internal/producer/spool"
+	"github.com/evenkeel/evenkeel/internal/storage"
 )
 
 // ErrOff is what every operation returns once the disk has been stopped.
 var ErrOff = errors.New("the disk is off")
 
-// Disk is a [spool.Disk]. It is safe for concurrent use.
+// Disk is a [storage.Disk]. It is safe for concurrent use.
 type Disk struct {
 	mu       sync.Mutex
 	root     *node
@@ -154,7 +153,7 @@ func (d *Disk) inParent(opName, path string, op func(parent *node, name string) 
 	}, nil)
 }
 
-func (d *Disk) Open(path string, flag int) (spool.File, error) {
+func (d *Disk) Open(path string, flag int) (storage.File, error) {
 	f := &file{disk: d, path: path}
 	return f, d.inParent("open", path, func(parent *node, name string) error {
 		if f.node = parent.names[name]; f.node == nil && flag&os.O_CREATE == 0 {
@@ -244,7 +243,7 @@ func (d *Disk) sync(n *node, site string) {
 func (d *Disk) Lock(path string) (io.Closer, error) {
 	return lock{d, path}, d.inParent("lock", path, func(*node, string) error {
 		if d.locks[path] {
-			return outcome.ErrSpoolInUse
+			return storage.ErrLocked
 		}
 		d.locks[path] = true
 		return nil
