@@ -7,6 +7,7 @@
 // # A record's way
 //
 // intake routes the record and encodes it straight into its lane's open batch.
+// For the usual record, Producer.SendPair does that in fewer steps.
 // linkSet puts the lane in line at its leader, and sends a request when a batch
 // is due. The reply goes to the lane's window (package sender), whose verdict
 // laneSet carries out: acknowledge, retry, split or fail. The ledger counts the
