@@ -51,7 +51,7 @@ func (p *Producer) Send(ctx context.Context, r *Record) error {
 
 // SendPair is Send for a record that has a key, a value and nothing else. If the key
 // only has to be hashed and its lane's open batch has room, as is usual, that is all
-// there is to decide, and doing without a Record saves a third of the time.
+// there is to decide, and doing without a Record is much cheaper.
 func (p *Producer) SendPair(ctx context.Context, topic string, key, value []byte) error {
 	p.mu.Lock()
 	if t := p.topics.recent; t != nil && t.takesPairs && t.name == topic && t.available == len(t.open) && p.refusal == nil && p.watching {
