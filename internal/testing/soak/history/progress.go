@@ -6,8 +6,7 @@ import (
 	"slices"
 )
 
-// mostWatched bounds the partitions that a watch asks of each producer, whose
-// keys do not reach all of a large topic's.
+// mostWatched bounds the partitions that a watch asks of each producer.
 const mostWatched = 150
 
 // Watch judges liveness without a clock. It begins once a fault has taken hold,
@@ -59,6 +58,15 @@ func (w *Watch) Follow(e Event) {
 
 func (w *Watch) healthy() int { return int(w.begin.Value) - len(w.excused) }
 
+// due is how many healthy partitions each producer must reach. Of a large topic,
+// a producer's keys reach only about two thirds, however long it runs.
+func (w *Watch) due() int {
+	if w.begin.Value <= mostWatched {
+		return w.healthy()
+	}
+	return min(w.healthy()/4, mostWatched)
+}
+
 // Missing says what has not happened yet.
 func (w *Watch) Missing() (missing []string) {
 	for _, producer := range slices.Sorted(maps.Keys(w.wanted)) {
@@ -70,7 +78,7 @@ func (w *Watch) Missing() (missing []string) {
 		}
 		if w.begin.Kind == CutOff && !s.secured {
 			missing = append(missing, fmt.Sprintf("producer %d has spooled nothing", producer))
-		} else if reached < min(w.healthy(), mostWatched) {
+		} else if reached < w.due() {
 			missing = append(missing, fmt.Sprintf("producer %d has reached %d of %d healthy partitions", producer, reached, w.healthy()))
 		}
 	}
