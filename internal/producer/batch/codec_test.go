@@ -30,7 +30,10 @@ func BenchmarkCodecs(b *testing.B) {
 						r := &records[next%len(records)]
 						batch.Append(r, r.BodySize())
 					}
-					plain, packed = plain+batch.Size(), packed+len(seal(&batch, NoStamp, compressor))
+					if compressor != nil {
+						batch.Compress(compressor)
+					}
+					plain, packed = plain+batch.Size(), packed+batch.Stamp(NoStamp)
 				}
 				b.ReportMetric(float64(b.Elapsed())/float64(next), "ns/record")
 				b.ReportMetric(float64(plain)/float64(packed), "ratio")
