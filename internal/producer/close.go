@@ -83,6 +83,7 @@ func (p *Producer) shutDown(cause error) {
 		for _, l := range p.lanes.all {
 			p.lanes.abandonLocked(l, cause)
 		}
+		p.memory.pool.Limit = 0 // the reporter has yet to give some buffers back
 		p.memory.pool.Clear()
 		p.reporter.last = true
 		p.wakeReport.raise()
