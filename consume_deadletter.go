@@ -25,8 +25,8 @@ type packing struct {
 }
 
 // packingsFor lists what to try on a large record, by the codec that it came in.
-// Its producer may have used a higher level than ours, which zstd's make up for.
-func packingsFor(source kgo.CompressionCodecType) (packings []packing) {
+// Its producer may have used any level. Each of zstd's packs some records most tightly.
+func packingsFor(ctx context.Context, source kgo.CompressionCodecType) (packings []packing) {
 	if source == kgo.CodecNone {
 		return []packing{{CompressionSnappy, codec.Snappy()}}
 	}
@@ -34,8 +34,8 @@ func packingsFor(source kgo.CompressionCodecType) (packings []packing) {
 	if c, ok := same[source]; ok {
 		packings = append(packings, packing{c, c.compressor()})
 	}
-	for _, level := range []zstd.EncoderLevel{zstd.SpeedDefault, zstd.SpeedBestCompression} {
-		packings = append(packings, packing{CompressionZstd, codec.Zstd(level)})
+	for _, zstdLevel := range []kgo.Compressor{CompressionZstd.compressor(), codec.Zstd(zstd.SpeedDefault), codec.BestZstd(ctx)} {
+		packings = append(packings, packing{CompressionZstd, zstdLevel})
 	}
 	return packings
 }
@@ -65,7 +65,7 @@ func (w deadLetterWriter) Write(ctx context.Context, r *kgo.Record) error {
 	if !errors.Is(err, ErrTooLarge) {
 		return err
 	}
-	for _, p := range packingsFor(kgo.CompressionCodecType(r.Attrs.CompressionType())) {
+	for _, p := range packingsFor(ctx, kgo.CompressionCodecType(r.Attrs.CompressionType())) {
 		if err = w.writeLarge(ctx, record, p); !errors.Is(err, ErrTooLarge) {
 			break
 		}

@@ -1,17 +1,22 @@
 package evenkeel_test
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/evenkeel/evenkeel"
+	"github.com/evenkeel/evenkeel/internal/producer/codec"
 	"github.com/evenkeel/evenkeel/keeltest"
 )
 
@@ -126,13 +131,35 @@ func TestADeadLetterTopicTakesWhatItsSourceHeldOnlyWhenPacked(t *testing.T) {
 		letters[i] = byte(random.IntN(9))
 	}
 	values := map[kgo.CompressionCodec][]byte{kgo.SnappyCompression(): make([]byte, 2<<20), kgo.GzipCompression(): letters, kgo.ZstdCompression(): letters}
-	for codec, value := range values {
-		s.must(s.newClient(kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytes(4<<20)).ProduceSync(t.Context(), kgo.SliceRecord(value)).FirstErr())
+	for source, value := range values {
+		s.must(s.newClient(kgo.ProducerBatchCompression(source), kgo.ProducerBatchMaxBytes(4<<20)).ProduceSync(t.Context(), kgo.SliceRecord(value)).FirstErr())
 	}
 	s.must(s.read(evenkeel.ConsumerConfig{DeadLetterTopic: "dead", StopAtEnd: true}, refuseMessage).wait())
 	for _, dead := range s.deadLetters(len(values)) {
 		if len(dead.Value) != 2<<20 {
 			t.Errorf("a dead letter has %d bytes", len(dead.Value))
 		}
+	}
+}
+
+// On this text, zstd's fastest level, which is the producer's, packs more tightly than the higher ones.
+func TestADeadLetterTopicTakesWhatOurOwnProducerFittedIntoItsSource(t *testing.T) {
+	var text []byte
+	for random := rand.New(rand.NewPCG(3, 4)); len(text) < 2<<20; {
+		text = fmt.Appendf(text, `{"id":%d,"status":"%s","region":"eu-west-%d","amount":%d,"note":"leave it at the door"},`,
+			len(text)/100, []string{"open", "paid", "sent"}[random.IntN(3)], random.IntN(3), random.IntN(100))
+	}
+	packed, _ := codec.Zstd(zstd.SpeedFastest).Compress(new(bytes.Buffer), text)
+	cluster := keeltest.New(t, keeltest.Config{InMemory: true, Brokers: 1, Topics: map[string]int32{"in": 1}})
+	s := consumeStory{T: t, cluster: cluster}
+	s.must(cluster.CreateTopic("dead", 1, map[string]string{"max.message.bytes": strconv.Itoa(len(packed) + 2048)}))
+	p := startProducer(t, evenkeel.ProducerConfig{
+		Brokers: cluster.Addrs(), Connection: evenkeel.Connection{Dial: cluster.Dial}, Compression: evenkeel.CompressionZstd, MaxRecordBytes: 4 << 20,
+	})
+	_, err := p.SendSync(t.Context(), evenkeel.Record{Topic: "in", Value: text})
+	s.must(err)
+	s.must(s.read(evenkeel.ConsumerConfig{DeadLetterTopic: "dead", StopAtEnd: true}, refuseMessage).wait())
+	if !bytes.Equal(s.deadLetters(1)[0].Value, text) {
+		t.Error("the dead letter is not the record")
 	}
 }

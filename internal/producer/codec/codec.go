@@ -5,6 +5,8 @@ package codec
 
 import (
 	"bytes"
+	"context"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -49,6 +51,10 @@ type zstdEncoders struct{ sync.Pool }
 
 // Zstd returns a compressor for zstd at one of the library's levels.
 func Zstd(level zstd.EncoderLevel) kgo.Compressor {
+	return &zstdEncoders{sync.Pool{New: func() any { return newZstdEncoder(level) }}}
+}
+
+func newZstdEncoder(level zstd.EncoderLevel) *zstd.Encoder {
 	options := []zstd.EOption{
 		zstd.WithEncoderLevel(level), zstd.WithEncoderCRC(false), zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true),
 		// Or the fastest level would leave text without repeats, such as base64, as it is.
@@ -57,10 +63,8 @@ func Zstd(level zstd.EncoderLevel) kgo.Compressor {
 	if level == zstd.SpeedFastest {
 		options = append(options, zstd.WithWindowSize(64<<10)) // it stays in the cache
 	}
-	return &zstdEncoders{sync.Pool{New: func() any {
-		e, _ := zstd.NewWriter(nil, options...) // it fails only on an unknown level
-		return e
-	}}}
+	e, _ := zstd.NewWriter(nil, options...) // it fails only on an unknown level
+	return e
 }
 
 func (p *zstdEncoders) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
@@ -68,4 +72,24 @@ func (p *zstdEncoders) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.Compress
 	defer p.Put(e)
 	dst.Grow(e.MaxEncodedSize(len(src)))
 	return e.EncodeAll(src, dst.AvailableBuffer()), kgo.CodecZstd
+}
+
+type bestZstd struct{ ended func() error }
+
+// BestZstd returns a compressor for zstd's highest level. That can take a second for
+// every few megabytes, and closing a producer waits for it, so it fails once ctx ends.
+func BestZstd(ctx context.Context) kgo.Compressor { return bestZstd{ctx.Err} }
+
+func (z bestZstd) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
+	e := newZstdEncoder(zstd.SpeedBestCompression)
+	e.ResetContentSize(dst, int64(len(src)))
+	for piece := range slices.Chunk(src, 128<<10) {
+		if _, err := e.Write(piece); err != nil || z.ended() != nil {
+			return nil, kgo.CodecError
+		}
+	}
+	if e.Close() != nil {
+		return nil, kgo.CodecError
+	}
+	return dst.Bytes(), kgo.CodecZstd
 }

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"context"
 	"math/rand/v2"
 	"testing"
 
@@ -39,6 +40,19 @@ func TestLZ4FramesAreLikeJavas(t *testing.T) {
 		if frame, _ := compressor.Compress(new(bytes.Buffer), make([]byte, 1000)); frame[4] != independentBlocks || frame[5] != of64KiB {
 			t.Errorf("the frame's descriptor is %x", frame[4:6])
 		}
+	}
+}
+
+func TestTheBestZstdEndsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	compressor, text := BestZstd(ctx), bytes.Repeat(lettersWithoutRepeats(100_000), 10)
+	packed, codec := compressor.Compress(new(bytes.Buffer), text)
+	if got, err := kgo.DefaultDecompressor().Decompress(packed, codec); err != nil || len(packed) > 70_000 || !bytes.Equal(got, text) {
+		t.Errorf("%d bytes took %d, and came back as %d: %v", len(text), len(packed), len(got), err)
+	}
+	cancel()
+	if _, codec := compressor.Compress(new(bytes.Buffer), text); codec != kgo.CodecError {
+		t.Error("it went on to the end")
 	}
 }
 
