@@ -3,7 +3,6 @@
 package evenkeel_test
 
 import (
-	"bytes"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -112,12 +111,19 @@ func BenchmarkSpreading(b *testing.B) {
 		"log.retention.check.interval.ms": "1000", "log.initial.task.delay.ms": "1000",
 	}})
 	mustSucceed(b, cluster.CreateTopic(rigTopic, 12, 1, map[string]string{"retention.bytes": "1", "segment.bytes": "30000000", "file.delete.delay.ms": "0"}))
-	var whole, cut []evenkeel.Record
-	for requests := workload.New(1); len(whole) < 50_000; {
-		key, line := requests.Next()
-		whole = append(whole, evenkeel.Record{Topic: rigTopic, Key: bytes.Clone(key), Value: bytes.Clone(line)})
-		cut = append(cut, evenkeel.Record{Topic: rigTopic, Key: bytes.Clone(key), Value: slices.Repeat(line, 2)[:100]})
+	// The records lie in a row, or waiting for their memory would hide what spreading costs.
+	inARow := func(valueOf func(line []byte) []byte) (records []evenkeel.Record) {
+		text := make([]byte, 0, 32<<20)
+		for requests := workload.New(1); len(records) < 50_000; {
+			key, line := requests.Next()
+			at := len(text)
+			text = append(append(text, key...), valueOf(line)...)
+			records = append(records, evenkeel.Record{Topic: rigTopic, Key: text[at : at+len(key)], Value: text[at+len(key):]})
+		}
+		return records
 	}
+	whole := inARow(func(line []byte) []byte { return line })
+	cut := inARow(func(line []byte) []byte { return slices.Repeat(line, 2)[:100] })
 	for _, c := range []struct {
 		name    string
 		records []evenkeel.Record
