@@ -92,7 +92,8 @@ func (in *intake) tryGroupLocked(ctx context.Context, g *Group, receipt *Receipt
 		clear(g.shares)
 		g.shares = g.shares[:0]
 	}()
-	unready, err := in.planLocked(g)
+	now := time.Now()
+	unready, err := in.planLocked(g, now.UnixMilli())
 	for i := range g.shares {
 		g.shares[i].lane.share = 0
 	}
@@ -110,7 +111,6 @@ func (in *intake) tryGroupLocked(ctx context.Context, g *Group, receipt *Receipt
 		}
 		return short, err
 	}
-	now := time.Now()
 	receipt.start(in.links, len(g.Records), batches)
 	for i := range g.shares {
 		in.fillLocked(g, &g.shares[i], receipt, now)
@@ -121,9 +121,9 @@ func (in *intake) tryGroupLocked(ctx context.Context, g *Group, receipt *Receipt
 
 // planLocked places the records and sorts them into shares. It stops at a record
 // whose topic is not ready, since waiting for that would release the lock.
-func (in *intake) planLocked(g *Group) (unready *Record, err error) {
+func (in *intake) planLocked(g *Group, millis int64) (unready *Record, err error) {
 	var t *topic
-	total, millis := 0, time.Now().UnixMilli()
+	total := 0
 	for i := range g.Records {
 		r := &g.Records[i]
 		if t == nil || t.name != r.Topic {
