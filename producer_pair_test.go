@@ -16,12 +16,17 @@ import (
 // A record with only a key and a value takes a shorter way through Send, which naming its time rules out.
 func TestBareRecordsFareAsOthersDo(t *testing.T) {
 	for name, config := range map[string]evenkeel.ProducerConfig{
-		"defaults":      {},
-		"another hash":  {Routing: route.Config{Hash: route.FNV1a}},
-		"a fixed key":   {Routing: route.Config{Fixed: map[string]int32{"key-1": 0, "key-2": 0, "key-3": 0}}},
-		"a function":    {Routing: route.Config{Func: func(key []byte, n int32) int32 { return int32(key[4]) % n }}},
-		"small records": {MaxRecordBytes: 300},
-		"small batches": {BatchBytes: 2000},
+		"defaults":                  {},
+		"another hash":              {Routing: route.Config{Hash: route.FNV1a}},
+		"a fixed key":               {Routing: route.Config{Fixed: map[string]int32{"key-1": 0, "key-2": 0, "key-3": 0}}},
+		"a function":                {Routing: route.Config{Func: func(key []byte, n int32) int32 { return int32(key[4]) % n }}},
+		"small records":             {MaxRecordBytes: 300},
+		"small batches":             {BatchBytes: 2000},
+		"a bad function":            {Routing: route.Config{Func: func(key []byte, _ int32) int32 { return int32(key[4] - '0') }}},
+		"a rehearsal":               {Routing: route.Config{Spread: route.SpreadAll, Rehearse: true}},
+		"all spread":                {Routing: route.Config{Spread: route.SpreadAll}, BatchBytes: 2000},
+		"some released":             {Routing: route.Config{Spread: route.SpreadReleased, Released: func(key []byte) bool { return key[4] < '5' }}},
+		"spread, and small records": {Routing: route.Config{Spread: route.SpreadAll}, MaxRecordBytes: 300},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var fates [2][]string
@@ -37,8 +42,16 @@ func TestBareRecordsFareAsOthersDo(t *testing.T) {
 					}
 					mustSucceed(t, p.Close(t.Context()))
 					for _, stored := range r.stored() {
-						fates[timed] = append(fates[timed], fmt.Sprint(stored.Partition, stored.Offset, string(stored.Key), len(stored.Value)))
+						if config.Routing.MovesKeys() { // where free records go is a matter of chance
+							stored.Offset = 0
+						}
+						if len(stored.Headers) > 0 {
+							stored.Partition = 0
+						}
+						fates[timed] = append(fates[timed], fmt.Sprint(stored.Partition, stored.Offset, string(stored.Key), len(stored.Value), stored.Headers))
 					}
+					stats := p.Stats()
+					fates[timed] = append(fates[timed], fmt.Sprint(stats.Accepted, stats.Rejected, stats.Moved))
 					balanced(t, p)
 				})
 				slices.Sort(fates[timed])
@@ -48,6 +61,21 @@ func TestBareRecordsFareAsOthersDo(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A record that the router saw twice would make its key seem hotter than it is.
+func TestABareRecordIsRoutedOnceThoughItsBatchIsFull(t *testing.T) {
+	withRig(t, 3, func(t *testing.T, r *rig) {
+		routed := 0
+		p := r.producer(evenkeel.ProducerConfig{BatchBytes: 2000, Routing: route.Config{Func: func(_ []byte, n int32) int32 {
+			routed++
+			return int32(routed) % n
+		}}})
+		r.keysAt(3, 0)
+		if r.send(p, 1000); routed != 1000 {
+			t.Errorf("1,000 records were routed %d times", routed)
+		}
+	})
 }
 
 func TestKeylessRecordsMakeUpForBareOnes(t *testing.T) {

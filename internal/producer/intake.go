@@ -36,8 +36,10 @@ type Record struct {
 	Fixed bool // it never leaves Home
 
 	keepsMark bool // it is relayed unmoved, with whatever mark its client gave it
-	body      int  // its BodySize, once it is placed
-	next      int  // in a group: the next record of the same lane
+	routed    bool // the router has counted it, and given it this placement
+	placement route.Placement
+	body      int // its BodySize, once it is placed
+	next      int // in a group: the next record of the same lane
 }
 
 // errPlaceAgain means that the record's partition may no longer be right for it.
@@ -46,15 +48,19 @@ var errPlaceAgain = errors.New("place the record again")
 // Send accepts a record without waiting for Kafka.
 func (p *Producer) Send(ctx context.Context, r *Record) error {
 	p.mu.Lock()
-	return p.sendAndUnlock(ctx, r)
+	defer p.mu.Unlock() // the user's routing functions may panic
+	return p.sendLocked(ctx, r)
 }
 
-// SendPair is Send for a record that has a key, a value and nothing else. If the key
-// only has to be hashed and its lane's open batch has room, as is usual, that is all
-// there is to decide, and doing without a Record is much cheaper.
+// SendPair is Send for a record that has a key, a value and nothing else. If its
+// lane's open batch has room, as is usual, the partition is all there is to
+// decide, and doing without a Record is much cheaper.
 func (p *Producer) SendPair(ctx context.Context, topic string, key, value []byte) error {
 	p.mu.Lock()
 	if t := p.topics.recent; t != nil && t.takesPairs && t.name == topic && t.available == len(t.open) && p.refusal == nil && p.watching {
+		if !t.hashesKeys {
+			return p.routePairAndUnlock(ctx, t, key, value)
+		}
 		home := t.hash.Partition(key, int32(len(t.open)))
 		if q := t.open[home]; q != nil && q.AppendPinned(key, value, p.clock.millis(), t.batchBytes) {
 			t.router.CountSized(home, len(key)+len(value))
@@ -63,13 +69,35 @@ func (p *Producer) SendPair(ctx context.Context, topic string, key, value []byte
 			return nil
 		}
 	}
+	defer p.mu.Unlock()
 	var r Record
 	r.Topic, r.Key, r.Value = topic, key, value
-	return p.sendAndUnlock(ctx, &r)
+	return p.sendLocked(ctx, &r)
 }
 
-func (p *Producer) sendAndUnlock(ctx context.Context, r *Record) error {
-	defer p.mu.Unlock() // the user's routing functions may panic
+// routePairAndUnlock is SendPair where the router has more to do than to count.
+func (p *Producer) routePairAndUnlock(ctx context.Context, t *topic, key, value []byte) error {
+	defer p.mu.Unlock()
+	at, err := t.router.Route(key, len(key)+len(value))
+	if err != nil {
+		return p.intake.rejectLocked(1, err)
+	}
+	switch q := t.open[at.Partition]; {
+	case q == nil:
+	case !at.Free && q.AppendPinned(key, value, p.clock.millis(), t.batchBytes):
+		p.ledger.totals.Accepted++
+		return nil
+	case at.Free && q.AppendFree(key, value, p.clock.millis(), t.batchBytes, at.Reason, t.marker):
+		p.ledger.totals.Accepted++
+		p.ledger.totals.Moved++
+		return nil
+	}
+	var r Record
+	r.Topic, r.Key, r.Value, r.routed, r.placement = t.name, key, value, true, at
+	return p.sendLocked(ctx, &r)
+}
+
+func (p *Producer) sendLocked(ctx context.Context, r *Record) error {
 	l, err := p.intake.acceptLocked(ctx, r)
 	if err != nil {
 		return p.intake.rejectLocked(1, err)
@@ -189,9 +217,12 @@ func (t *topic) place(r *Record) (l *lane, err error) {
 		}
 	} else {
 		var placement route.Placement
-		if r.Named {
+		switch {
+		case r.routed:
+			placement, r.routed = r.placement, false // if it must be placed again, things have changed
+		case r.Named:
 			placement, err = t.router.RouteFrom(r.Home, r.Key, routedSize(&r.Record))
-		} else {
+		default:
 			placement, err = t.router.Route(r.Key, routedSize(&r.Record))
 		}
 		if err != nil {
@@ -199,7 +230,7 @@ func (t *topic) place(r *Record) (l *lane, err error) {
 		}
 		l, r.Mobility = t.lanes[placement.Partition], batch.Pinned
 		if t.moves || !r.keepsMark {
-			r.Mark(t.marker, movedValues[placement.Reason])
+			r.Mark(t.marker, batch.MovedValues[placement.Reason])
 		}
 		if placement.Free {
 			r.Mobility = batch.Free
@@ -225,14 +256,6 @@ func (t *topic) tooLarge(size int) error {
 }
 
 func routedSize(r *batch.Record) int { return len(r.Key) + len(r.Value) }
-
-// movedValues holds the value of MovedHeader for each reason, and nil for none.
-var movedValues = func() (values [route.Stalled + 1][]byte) {
-	for reason := route.NotMoved + 1; reason <= route.Stalled; reason++ {
-		values[reason] = []byte(reason.String())
-	}
-	return values
-}()
 
 // findRoomLocked returns the lane's open batch once that has room for the record.
 func (in *intake) findRoomLocked(ctx context.Context, l *lane, r *Record) (*queued, error) {

@@ -19,7 +19,7 @@ func (t *topic) otherLane(from *lane, r *batch.Record) *lane {
 		}
 	} else if partition, ok := t.router.StandIn(r.Key, from.partition); ok {
 		t.router.CountSized(partition, routedSize(r))
-		r.Mark(t.marker, movedValues[route.Stalled])
+		r.Mark(t.marker, batch.MovedValues[route.Stalled])
 		return t.lanes[partition]
 	}
 	return nil

@@ -55,7 +55,7 @@ type topic struct {
 	moves       bool // its keys may be spread or rerouted
 	hash        route.Hash
 	hashesKeys  bool // every key goes to its hash, and the router only counts it
-	takesPairs  bool // it also takes any short record; see Producer.SendPair
+	takesPairs  bool // it takes any short record; see Producer.SendPair
 	rehearses   bool
 	avoidsSlow  bool // its free records avoid a slow broker
 	available   int  // lanes whose weight is above zero
@@ -227,7 +227,7 @@ func (ct *catalog) applySettingsLocked(t *topic, s cluster.Settings) {
 			t.recordLimit, t.limitName = inRequest, "what the producer's limit for a request leaves"
 		}
 		t.largestBody = batch.LargestBody(t.recordLimit)
-		t.takesPairs = t.hashesKeys && t.largestBody >= batch.ShortBody
+		t.takesPairs = t.largestBody >= batch.ShortBody
 	}
 	t.settings = s
 	ct.judgeLocked(t)

@@ -76,9 +76,12 @@ func mustDecodeTo(t *rapid.T, wire []byte, stamp Stamp, want []Record) {
 		rest = rest[n+int(length):]
 		got := Record{Key: r.Key, Value: r.Value, Millis: rb.FirstTimestamp + r.TimestampDelta64, Mobility: w.Mobility}
 		for _, h := range r.Headers {
-			if h.Key == route.MovedHeader {
+			switch h.Key {
+			case route.MovedHeader:
 				got.Moved = h.Value
-			} else {
+			case route.MovedForHeader:
+				got.MovedFor = [route.MovedForBytes]byte(h.Value)
+			default:
 				got.Headers = append(got.Headers, kgo.RecordHeader{Key: h.Key, Value: h.Value})
 			}
 		}
@@ -117,17 +120,25 @@ func TestSealAndFilterAgreeWithAnotherDecoder(t *testing.T) {
 	})
 }
 
-func TestAPinnedPairIsAppendedAsAnyRecordIs(t *testing.T) {
+func TestAPairIsAppendedAsAnyRecordIs(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		records := anyRecords.Draw(t, "records")
 		r := Record{Key: anyField.Draw(t, "key"), Value: anyField.Draw(t, "value"), Mobility: Pinned, OwnTime: true}
 		r.Millis = records[0].Millis + anyTime.Draw(t, "delay")
+		reason, topic := route.Reason(rapid.IntRange(0, len(MovedValues)-1).Draw(t, "reason")), route.NewMarker("t")
 		b := build(records)
+		appendPair := b.AppendPinned
+		if r.Mark(topic, MovedValues[reason]); reason != route.NotMoved {
+			r.Mobility = Free
+			appendPair = func(key, value []byte, millis int64, limit int) bool {
+				return b.AppendFree(key, value, millis, limit, reason, topic)
+			}
+		}
 		need, slack := b.SpaceWith(r.BodySize()), rapid.IntRange(-1, 1)
 		capacity, limit := need+slack.Draw(t, "capacity"), need+slack.Draw(t, "limit")
 		b.Refit(make([]byte, capacity))
-		if b.AppendPinned(r.Key, r.Value, r.Millis, limit) {
-			if min(capacity, limit) < need || !b.Holds(Pinned) {
+		if appendPair(r.Key, r.Value, r.Millis, limit) {
+			if min(capacity, limit) < need || !b.Holds(r.Mobility) {
 				t.Fatalf("a batch that needs %d bytes has %d, a limit of %d, and a mobility of %d", need, capacity, limit, b.most)
 			}
 			records = append(records, r)

@@ -77,6 +77,14 @@ const (
 	movedForName = string(rune(2*len(route.MovedForHeader))) + route.MovedForHeader + string(rune(2*route.MovedForBytes))
 )
 
+// MovedValues holds the value of route.MovedHeader for each reason, and nil for none.
+var MovedValues = func() (values [route.Stalled + 1][]byte) {
+	for reason := route.NotMoved + 1; reason <= route.Stalled; reason++ {
+		values[reason] = []byte(reason.String())
+	}
+	return values
+}()
+
 // Mark says why the record is free to leave its home, for this topic and key alone.
 func (r *Record) Mark(topic route.Marker, reason []byte) {
 	if r.Moved = reason; reason != nil {

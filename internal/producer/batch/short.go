@@ -1,6 +1,10 @@
 package batch
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/evenkeel/evenkeel/route"
+)
 
 // Nearly every record is short: each of its lengths takes one or two bytes, so
 // all that comes before its key is one word. This file writes such records in a
@@ -17,18 +21,51 @@ func (b *Batch) takesShort(millis int64, body int) bool {
 	return uint64(millis-b.base) < twoByteLimit && body < ShortBody && b.count < twoByteLimit<<7
 }
 
+func (b *Batch) takesPair(millis int64, body, limit int) bool {
+	return b.count > 0 && b.takesShort(millis, body) && b.SpaceWith(body) <= min(limit, len(b.buf))
+}
+
 // AppendPinned adds a Pinned record that has our own time and no headers, and
 // reports whether it did. It does so only if the record is short, the batch
 // already has records, and its Space would stay within limit.
 func (b *Batch) AppendPinned(key, value []byte, millis int64, limit int) bool {
 	body := shortFieldSize(key) + shortFieldSize(value) + 1
-	if b.count == 0 || !b.takesShort(millis, body) || b.SpaceWith(body) > min(limit, len(b.buf)) {
+	if !b.takesPair(millis, body, limit) {
 		return false
 	}
 	if m := marks(Pinned) | ownTime; m != b.usual || b.mixed {
 		b.noteMarks(m)
 	}
 	b.appendShort(key, value, millis, body)
+	b.Expect(body)
+	return true
+}
+
+// markStarts holds, for each reason, the headers of a record that has only its mark, up to the last value.
+var markStarts = func() (starts [len(MovedValues)][]byte) {
+	for reason := route.NotMoved + 1; int(reason) < len(starts); reason++ {
+		var r Record
+		r.Mark(route.Marker{}, MovedValues[reason])
+		headers := r.appendHeaders(nil)
+		starts[reason] = headers[:len(headers)-route.MovedForBytes]
+	}
+	return starts
+}()
+
+// AppendFree is AppendPinned for a Free record that has a key, and so a reason to be marked with.
+func (b *Batch) AppendFree(key, value []byte, millis int64, limit int, reason route.Reason, topic route.Marker) bool {
+	mark := markStarts[reason]
+	body := shortFieldSize(key) + shortFieldSize(value) + len(mark) + route.MovedForBytes
+	if !b.takesPair(millis, body, limit) {
+		return false
+	}
+	if m := marks(Free) | ownTime; m != b.usual || b.mixed {
+		b.noteMarks(m)
+	}
+	b.appendShort(key, value, millis, body)
+	headers := b.buf[b.size-1:]
+	*(*[route.MovedForBytes]byte)(headers[copy(headers, mark):]) = topic.MovedFor(key)
+	b.size += len(mark) + route.MovedForBytes - 1
 	b.Expect(body)
 	return true
 }
