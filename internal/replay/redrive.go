@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -162,6 +163,11 @@ func (r *redrive) add(ctx context.Context, letter Letter, mark fingerprint) erro
 	case int(letter.Original.Partition) >= to.partitions:
 		r.leave(letter, fmt.Errorf("topic %q has no partition %d", letter.Original.Topic, letter.Original.Partition))
 		return nil
+	}
+	m := &letter.Original // copied, since a letter that a filter picked would keep its whole fetch alive
+	m.Key, m.Value = bytes.Clone(m.Key), bytes.Clone(m.Value)
+	for i, h := range m.Headers {
+		m.Headers[i] = evenkeel.Header{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)}
 	}
 	r.tried++
 	r.ledger[mark] = struct{}{}
