@@ -149,7 +149,8 @@ type ConsumerConfig struct {
 
 	// SessionTimeout is how long the group waits for a silent member before it
 	// gives its partitions to others. Default 45 s; brokers allow 6 s to 30
-	// minutes unless set otherwise.
+	// minutes unless set otherwise. A member that the group has not answered
+	// for three quarters of this starts no more calls until it does.
 	SessionTimeout time.Duration
 
 	// InstanceID makes this a static member, whose partitions wait for it for
@@ -158,7 +159,8 @@ type ConsumerConfig struct {
 
 	// ServerAssignment is Kafka's group.protocol=consumer: the broker assigns the
 	// partitions, and sets the session timeout. With brokers that lack it, as
-	// before Kafka 4.0, the classic protocol is used.
+	// before Kafka 4.0, the classic protocol is used. If the broker's session
+	// timeout is under 45 s, set SessionTimeout to it.
 	ServerAssignment bool
 
 	// Rack is Kafka's client.rack. Brokers that have a replica selector serve it

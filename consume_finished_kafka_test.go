@@ -149,6 +149,7 @@ func checkServerAssignment(t *testing.T, cluster *kafkatest.Cluster) {
 		members.Go(func() {
 			if err := evenkeel.Consume(t.Context(), evenkeel.ConsumerConfig{
 				Brokers: p.brokers, TopicPattern: "part-.*", Group: "modern", ServerAssignment: true, StopAtEnd: true, Concurrency: 4,
+				SessionTimeout: time.Second, // The work is longer, so it ends only if Kafka confirms the members as we ask it to.
 			}, func(context.Context, evenkeel.Message) error {
 				time.Sleep(5 * time.Millisecond)
 				handled[i].Add(1)

@@ -11,9 +11,11 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/evenkeel/evenkeel"
 	"github.com/evenkeel/evenkeel/internal/producer/codec"
@@ -162,4 +164,52 @@ func TestADeadLetterTopicTakesWhatOurOwnProducerFittedIntoItsSource(t *testing.T
 	if !bytes.Equal(s.deadLetters(1)[0].Value, text) {
 		t.Error("the dead letter is not the record")
 	}
+}
+
+type bulkyError struct{ _ [64]byte }
+
+func (*bulkyError) Error() string { return "the shard is down" }
+
+// A record that waits keeps its error alive, along with its whole window.
+func TestALostPartitionKeepsNothingForItsRetries(t *testing.T) {
+	tellConsumeStory(t, 1, func(s consumeStory) {
+		s.write(0, "k")
+		causes := make(chan weak.Pointer[bulkyError], 2)
+		s.join(evenkeel.ConsumerConfig{InstanceID: "a"}, func(context.Context, evenkeel.Message) error {
+			cause := new(bulkyError)
+			causes <- weak.Make(cause)
+			return evenkeel.RetryAfter(cause, time.Hour)
+		})
+		first := <-causes
+		time.Sleep(time.Second)
+		s.expel("a")
+		second := <-causes
+		synctest.Wait()
+		if runtime.GC(); first.Value() != nil || second.Value() == nil {
+			s.Errorf("the lost assignment holds %p, and the new one %p", first.Value(), second.Value())
+		}
+	})
+}
+
+func TestAHugeBatchThatIsStuckLetsOtherPartitionsUnpackTheirs(t *testing.T) {
+	tellConsumeStory(t, 2, func(s consumeStory) {
+		client := s.newClient(kgo.ProducerBatchCompression(kgo.GzipCompression()), kgo.ProducerBatchMaxBytes(4<<20))
+		s.must(client.ProduceSync(s.Context(), kgo.KeySliceRecord([]byte("x"), make([]byte, 2<<20))).FirstErr())
+		handle, _ := s.holdKey("x")
+		m := s.join(evenkeel.ConsumerConfig{MemoryBytes: 1 << 20}, handle)
+		s.await("the huge record", func() bool { return len(m.offsets(0)) == 1 })
+		fetches := 0
+		s.cluster.Fake().ControlKey(int16(kmsg.Fetch), func(kmsg.Request) (kmsg.Response, error, bool) {
+			if fetches++; fetches == 1000 {
+				m.cancel() // refusals follow each other at once, so fake time would stand still
+			}
+			return nil, nil, false
+		})
+		var text []byte
+		for i := range 2000 {
+			text = fmt.Append(text, i*i)
+		}
+		s.must(client.ProduceSync(s.Context(), &kgo.Record{Partition: 1, Value: text}).FirstErr())
+		m.awaitHandled(1)
+	})
 }

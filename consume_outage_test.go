@@ -362,3 +362,53 @@ func TestAFewSuccessesDoNotCondemnAllHeldRecords(t *testing.T) {
 		}
 	})
 }
+
+func TestNoNewRecordIsTriedWhileADependencyAsksForQuiet(t *testing.T) {
+	tellConsumeStory(t, 1, func(s consumeStory) {
+		s.write(0, "a")
+		var calls atomic.Int64
+		m := s.join(evenkeel.ConsumerConfig{}, func(context.Context, evenkeel.Message) error {
+			if calls.Add(1) < 4 { // meanwhile a probe of a fresh record finds none
+				return evenkeel.Unavailable(errDatabaseDown)
+			}
+			return evenkeel.Unavailable(evenkeel.RetryAfter(errDatabaseDown, time.Hour))
+		})
+		time.Sleep(15 * time.Second)
+		s.write(0, "bcd")
+		time.Sleep(15 * time.Second)
+		m.wantCalls(0, 0, 0, 0, 0)
+	})
+}
+
+func TestPlainErrorsAfterADeclaredOutageAreJudgedAsAnyAre(t *testing.T) {
+	for name, c := range map[string]struct {
+		keys         string
+		bad, dead    int64 // the first records are bad
+		blameRecords bool
+	}{
+		"one bad record":       {keys: "kkkkkkkk", bad: 1, dead: 1},
+		"everything fails":     {keys: "abcdefghij", bad: 10, dead: 0},
+		"one key fails":        {keys: "kkkkkkkk", bad: 8, dead: 3},
+		"records are to blame": {keys: "abcdefghij", bad: 10, dead: 10, blameRecords: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eitherWay(t, 1, func(s consumeStory) {
+				s.write(0, c.keys)
+				back := time.Now().Add(20 * time.Second)
+				m := s.join(evenkeel.ConsumerConfig{DeadLetterTopic: "dead", BlameRecords: c.blameRecords}, func(_ context.Context, m evenkeel.Message) error {
+					switch time.Sleep(time.Millisecond); {
+					case time.Now().Before(back):
+						return evenkeel.Unavailable(errDatabaseDown)
+					case m.Offset < c.bad:
+						return errBadMessage
+					}
+					return nil
+				})
+				time.Sleep(90 * time.Second)
+				if stats := m.monitor.Stats(); stats.DeadLettered != c.dead || stats.Handled != int64(len(c.keys))-c.bad {
+					s.Errorf("%d records were given up and %d handled", stats.DeadLettered, stats.Handled)
+				}
+			})
+		})
+	}
+}

@@ -26,6 +26,7 @@ type Consumer struct {
 	catalog *catalog
 	fetcher *fetcher
 	commits *committer
+	lease   *lease
 	group   *group
 	runner  *attempt.Runner
 
@@ -55,9 +56,10 @@ func New(ctx context.Context, config Config) *Consumer {
 	pool := dispatch.NewPool(limits)
 	c.runner = attempt.NewRunner(config.Attempts, attempt.Host{Pool: pool, Life: l.life, Go: l.helpers.Go, Fail: l.fail, Log: log})
 	c.held = &holdings{lifetime: l, pool: pool, runner: c.runner, assigned: map[topicPartition]*assignment{}}
-	c.fetcher = &fetcher{lifetime: l, config: c.config, held: c.held, catalog: c.catalog, order: order, sizer: newFetchSizer(config.MemoryBytes, pool.Bytes)}
+	c.fetcher = &fetcher{lifetime: l, config: c.config, held: c.held, catalog: c.catalog, order: order, sizer: newFetchSizer(config.MemoryBytes, pool.SharedBytes)}
 	c.commits = newCommitter(l, c.config, c.held, c.catalog)
-	c.group = &group{lifetime: l, config: c.config, held: c.held, catalog: c.catalog, fetcher: c.fetcher, commits: c.commits}
+	c.lease = &lease{lifetime: l, config: c.config, held: c.held}
+	c.group = &group{lifetime: l, config: c.config, held: c.held, catalog: c.catalog, fetcher: c.fetcher, commits: c.commits, lease: c.lease}
 	return c
 }
 
@@ -73,6 +75,9 @@ func (c *Consumer) Run(caller context.Context) error {
 	}
 	c.helpers.Go(c.commits.commitRegularly)
 	c.helpers.Go(c.held.logHeldRecords)
+	if c.config.Group != "" {
+		c.helpers.Go(c.lease.keep)
+	}
 	c.helpers.Go((&topicWatch{lifetime: c.lifetime, config: c.config, held: c.held, catalog: c.catalog, group: c.group}).run)
 	if c.config.stopsAtEnd() {
 		c.helpers.Go((&endWatch{lifetime: c.lifetime, config: c.config, held: c.held, catalog: c.catalog}).run)
@@ -116,7 +121,7 @@ func (c *Consumer) connect() error {
 	if err != nil {
 		return err
 	}
-	c.fetcher.client, c.commits.client, c.group.client = client, client, client
+	c.fetcher.client, c.commits.client, c.lease.client, c.group.client = client, client, client, client
 	if c.config.Group == "" {
 		c.group.assignDirectly(topics)
 	}

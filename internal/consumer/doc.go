@@ -5,6 +5,7 @@
 //
 //	group      takes partitions on and gives them up       group.go
 //	holdings   lists the partitions that we have now       holdings.go
+//	lease      stops new calls while they may not be ours  lease.go
 //	fetcher    moves records into windows, and pauses      fetch.go, trouble.go, gap.go
 //	fetchSizer bounds what is fetched and not polled       size.go
 //	dispatch   runs each window's records in key order     dispatch/, order.go
@@ -40,6 +41,7 @@
 //   - The caller's runs the fetcher until running ends, and then drains.
 //   - One each commits, watches topics, logs held records and, under a Stop,
 //     watches for the end. They end with running.
+//   - One asks the coordinator whether we are still a member, until life ends.
 //   - Up to Concurrency workers call the handler. They end when the pool closes.
 //     With HandlerTimeout each call has a goroutine of its own.
 //   - Up to 1,000 write dead letters, and end when none is waiting. A record
@@ -56,9 +58,10 @@
 //
 //  1. committer.turn makes commits take turns, and guards what one leaves for
 //     the next. It is the only lock that is held over I/O or the user's code.
-//  2. holdings.mu guards the map of assignments.
-//  3. attempt.Runner.mu guards the judge of outages, and the records that it holds.
-//  4. dispatch.Pool.mu guards every queue and window. The user's Released is
+//  2. lease.mu guards when the lease ends.
+//  3. holdings.mu guards the map of assignments.
+//  4. attempt.Runner.mu guards the judge of outages, and the records that wait.
+//  5. dispatch.Pool.mu guards every queue and window. The user's Released is
 //     called under it.
 //
 // catalog.mu guards the topics' ids, fetchSizer.mu its figures, slabs.mu the spare
@@ -76,6 +79,8 @@
 //     halted queue ignores results, so a late handler cannot finish anything.
 //   - A partition is forgotten before the member joins again. So an offset is
 //     sent only under a generation in which its partition is ours.
+//   - In a group, a call begins only within three quarters of a session of a time
+//     at which the coordinator counted us as a member.
 //   - Records of a poll reach only assignments that were open when it began.
 //   - After BeforeCommit has failed, nothing more is committed.
 package consumer

@@ -24,6 +24,7 @@ type group struct {
 	catalog *catalog
 	fetcher *fetcher
 	commits *committer
+	lease   *lease
 	client  *kgo.Client
 }
 
@@ -38,6 +39,7 @@ func (g *group) options(topics []string) []kgo.Opt {
 		kgo.ConsumeTopics(topics...),
 		kgo.Balancers(kgo.CooperativeStickyBalancer()),
 		kgo.DisableAutoCommit(),
+		kgo.WithHooks(g.lease),
 		kgo.SessionTimeout(g.config.SessionTimeout),
 		kgo.HeartbeatInterval(min(time.Second, g.config.SessionTimeout/3)),
 		kgo.RebalanceTimeout(max(time.Minute, g.config.DrainTimeout+2*lastCommitTimeout)),
@@ -63,6 +65,7 @@ func (g *group) onAssigned(_ context.Context, _ *kgo.Client, added map[string][]
 	if len(added) == 0 {
 		return
 	}
+	g.lease.renew(time.Now())
 	if done := g.fetcher.interruptPoll(); done != nil {
 		<-done
 	}

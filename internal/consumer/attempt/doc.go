@@ -22,7 +22,9 @@
 // outage and begins a new era, in which earlier failures no longer count.
 // Enough fresh successes end it too, and then the held records must answer for
 // their failures. Each of those raises the score again, so the successes must keep
-// coming.
+// coming. An outage that the handler declared is judged by the suspects alone
+// once its probes keep failing with plain errors, since the record that met it
+// may be a bad one too.
 //
 // A batch that fails is halved, and only a record that fails alone is a suspect.
 // Otherwise one bad record in a hundred would fail every batch, and look like an

@@ -55,6 +55,8 @@ type judge struct {
 
 	outage     bool
 	alarm      int64     // the latest call that said Unavailable
+	declared   bool      // the outage rests on that call's word
+	rebuttals  int       // probes since then that have failed with a plain error
 	quietUntil time.Time // the dependency has asked for no call before
 }
 
@@ -89,9 +91,16 @@ func (j *judge) failed(f failure, history func() *dispatch.History, now time.Tim
 		return giveUp, 0
 	}
 	h := history()
+	parted := h.Parted
 	if h.Era != j.era {
-		j.suspect(cmp.Or(h.Parted, f.call))
 		*h = dispatch.History{Era: j.era, Alarms: h.Alarms}
+	}
+	if !h.Suspect {
+		j.suspect(cmp.Or(parted, f.call))
+		h.Suspect = true
+	}
+	if j.declared && h.Held && f.call > j.alarm {
+		j.rebuttals++
 	}
 	if !j.outage {
 		if h.Held { // or a few successes would condemn any number of held records
@@ -130,6 +139,7 @@ func (j *judge) alarmed(f failure, h *dispatch.History, now time.Time) {
 		h.Alarms++
 	}
 	j.outage, j.score, j.alarm = true, outageScore, max(j.alarm, f.call)
+	j.declared, j.rebuttals = true, 0
 	if until := now.Add(f.wait); until.After(j.quietUntil) {
 		j.quietUntil = until
 	}
@@ -148,9 +158,14 @@ func (j *judge) recovered(call int64, h *dispatch.History) {
 
 // review ends the outage if the evidence allows.
 func (j *judge) review(now time.Time) {
-	if j.score < outageScore/2 && len(j.suspects) <= fewSuspects && j.seen.LatestGood > j.alarm && !now.Before(j.quietUntil) {
+	switch {
+	case now.Before(j.quietUntil):
+	case j.score < outageScore/2 && len(j.suspects) <= fewSuspects && j.seen.LatestGood > j.alarm:
 		j.outage = false
+	case j.declared && j.rebuttals >= j.maxAttempts:
+		j.declared, j.score, j.outage = false, failureWeight*int64(len(j.suspects)), len(j.suspects) > fewSuspects
 	}
+	j.declared = j.declared && j.outage
 }
 
 // dismiss ends an outage of which no failed record is left.

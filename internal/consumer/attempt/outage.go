@@ -49,6 +49,8 @@ func (r *Runner) decide(s *spell, t dispatch.Task, cause error) (verdict, time.D
 	if verdict == hold {
 		if r.outage == nil {
 			r.beginOutageLocked()
+		} else if f.wait > 0 {
+			r.host.Pool.Pause(true) // this takes back a permit that no record has used yet
 		}
 		r.outage.cause = cause
 		r.logOutageLocked()
@@ -146,7 +148,7 @@ func (r *Runner) reviewLocked(now time.Time) (ended bool) {
 	}
 	for _, k := range slices.Backward(o.held) {
 		if rest := r.judge.restAfterOutage(k.task.History(), rand.Float64()); rest > 0 {
-			r.retryAfter(rest, k)
+			r.retryAfterLocked(rest, k)
 		} else {
 			k.task.Retry()
 		}

@@ -67,13 +67,16 @@ type spell struct {
 	ctx                       context.Context // of its handlers
 	retryLogged, giveUpLogged atomic.Int64    // when, in Unix nanoseconds
 	overdue                   sync.Map        // of dispatch.Claim to a channel that closes when the call returns
+
+	waiting map[*time.Timer]kept // for a retry; guarded by Runner.mu
 }
 
 // For returns the function that runs the tasks of one queue, and reports whether
 // it finished them. ctx ends when their results no longer count. A task that
 // fails is dealt with later, so that its waits do not use up the concurrency.
 func (r *Runner) For(ctx context.Context) func(dispatch.Task) bool {
-	s := &spell{ctx: ctx}
+	s := &spell{ctx: ctx, waiting: map[*time.Timer]kept{}}
+	context.AfterFunc(ctx, func() { r.dropRetries(s) })
 	return func(t dispatch.Task) bool {
 		var err error
 		if r.config.Timeout > 0 {
@@ -124,7 +127,10 @@ func (r *Runner) failed(s *spell, t dispatch.Task, cause error) {
 		t.Narrow()
 	case retry:
 		r.logFailure(s, t, cause, true)
-		r.retryAfter(wait, kept{s, t.Detached().Resting(), cause})
+		k := kept{s, t.Detached().Resting(), cause}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.retryAfterLocked(wait, k)
 	case stop:
 		r.stopAt(s, t, cause)
 	case giveUp:
@@ -146,18 +152,37 @@ type kept struct {
 
 func (k kept) ended() bool { return k.spell.ctx.Err() != nil }
 
-// retryAfter uses a timer. Whole windows can fail, and a goroutine takes ten
+// retryAfterLocked uses a timer. Whole windows can fail, and a goroutine takes ten
 // times the memory of a record.
-func (r *Runner) retryAfter(wait time.Duration, k kept) {
-	time.AfterFunc(wait, func() {
+func (r *Runner) retryAfterLocked(wait time.Duration, k kept) {
+	if k.ended() {
+		return
+	}
+	waiting := k.spell.waiting
+	var timer *time.Timer
+	timer = time.AfterFunc(wait, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.outage != nil {
-			r.holdLocked(k)
-		} else {
-			k.task.Retry()
+		due, ok := waiting[timer]
+		switch delete(waiting, timer); {
+		case !ok:
+		case r.outage != nil:
+			r.holdLocked(due)
+		default:
+			due.task.Retry()
 		}
 	})
+	waiting[timer] = k
+}
+
+// dropRetries follows the end of an assignment. A task keeps its whole window alive, and may have hours to wait.
+func (r *Runner) dropRetries(s *spell) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for timer := range s.waiting {
+		timer.Stop()
+	}
+	clear(s.waiting)
 }
 
 func (r *Runner) stopAt(s *spell, t dispatch.Task, cause error) {

@@ -61,6 +61,7 @@ type Pool struct {
 	calls       int64 // runs begun
 	latestGood  int64 // the highest Task.Call that finished its task
 
+	fenced  bool // no run may begin, even by a permit
 	paused  bool
 	permits int // runs that may begin although it is paused
 
@@ -101,11 +102,11 @@ func (p *Pool) Counts() Counts {
 	return p.counts
 }
 
-// Bytes is what all the windows hold.
-func (p *Pool) Bytes() int {
+// SharedBytes is what the windows hold, as Overfull counts it.
+func (p *Pool) SharedBytes() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.bytes
+	return p.bytes - p.largestExcess()
 }
 
 // Outcomes is what a pool knows of how its runs have ended.
@@ -148,6 +149,20 @@ func (p *Pool) Pause(paused bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.paused, p.permits = paused, 0
+	p.reconsider()
+}
+
+// Fence stops all runs from beginning, or lets them begin again.
+func (p *Pool) Fence(fenced bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if fenced != p.fenced {
+		p.fenced = fenced
+		p.reconsider()
+	}
+}
+
+func (p *Pool) reconsider() {
 	for q := range p.queues {
 		q.checkDrained()
 	}
@@ -186,14 +201,8 @@ func (p *Pool) favour(q *Queue) {
 func (p *Pool) Overfull() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	excess := 0
-	if p.bytes >= p.config.MemoryBytes {
-		for q := range p.queues {
-			excess = max(excess, q.window.bytes-p.config.MemoryBytes/len(p.queues))
-		}
-	}
 	was := p.overfull
-	p.roomAt = p.config.MemoryBytes + excess
+	p.roomAt = p.config.MemoryBytes + p.largestExcess()
 	if p.overfull = p.bytes > p.roomAt; p.overfull && !was {
 		for q := range p.queues {
 			p.offer(q) // its batch need wait no longer
@@ -201,6 +210,15 @@ func (p *Pool) Overfull() bool {
 		p.recruit()
 	}
 	return p.overfull
+}
+
+func (p *Pool) largestExcess() (excess int) {
+	if p.bytes >= p.config.MemoryBytes {
+		for q := range p.queues {
+			excess = max(excess, q.window.bytes-p.config.MemoryBytes/len(p.queues))
+		}
+	}
+	return excess
 }
 
 func (p *Pool) checkRoom() {
@@ -211,7 +229,9 @@ func (p *Pool) checkRoom() {
 }
 
 // busy reports that no run may begin now.
-func (p *Pool) busy() bool { return p.running >= p.config.Concurrency || p.paused && p.permits == 0 }
+func (p *Pool) busy() bool {
+	return p.running >= p.config.Concurrency || p.fenced || p.paused && p.permits == 0
+}
 
 // offer puts a queue in line for a worker if it may have a record ready. While
 // no worker is free, its cursor is left where it is. A filling queue goes

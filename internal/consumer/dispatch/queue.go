@@ -124,7 +124,7 @@ func (q *Queue) checkDrained() {
 		return
 	}
 	quiet := q.active == q.resting
-	if q.window.phase == filling && !q.pool.paused {
+	if q.window.phase == filling && !q.pool.paused && !q.pool.fenced {
 		quiet = q.active == 0 && !q.hasWork()
 	}
 	if quiet || q.closed {

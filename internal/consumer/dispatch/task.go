@@ -28,6 +28,7 @@ type History struct {
 
 	// dispatch only stores the rest.
 	Era     int  // of the rest; see the attempt package
+	Suspect bool // it has failed with a plain error
 	Strikes int  // failures that count against the record
 	Held    bool // it has waited out an outage
 	Alarms  int  // outages that it has begun
