@@ -26,7 +26,8 @@ func (f fate) failed() bool { return f == unwritten || f == doubtful }
 // delivery is a batch that the producer has taken. Its retries share it.
 type delivery struct {
 	taken   time.Time
-	told    atomic.Bool // its result has been written to a client
+	told    atomic.Bool // its result has been written to a client, which will not send it again
+	spoiled atomic.Bool // it was in a reply with an error, for which its client may take its numbers back
 	awaited atomic.Bool // it counts in [Server.awaited]
 
 	// unreported is an earlier delivery of the stream that failed. It is set before this one is settled.

@@ -21,6 +21,9 @@ const (
 	// spoolOverhead is generous for what a partition takes in the spool beside its records.
 	spoolOverhead = 32 << 10
 
+	// mostBlindRefusals bounds those that a connection keeps for partitions that may not exist.
+	mostBlindRefusals = 256
+
 	// refusalEcho is how long after a refusal a client's requests may still be ones that it sent before it heard.
 	refusalEcho = 50 * time.Millisecond
 )
@@ -42,8 +45,8 @@ func (p *part) orphanID() orphanID {
 	return orphanID{p.topicPartition, p.stamp.content, p.stamp.firstTime}
 }
 
-// refusal closes a partition to a client without idempotence until it has
-// heard that a batch was refused, so that those behind it do not pass it.
+// refusal closes a partition to a client until it has heard that a batch was
+// refused, so that those behind it do not pass it. A stream needs none.
 type refusal struct{ heard atomic.Pointer[time.Time] }
 
 func (r *refusal) echoes(now time.Time) bool {
@@ -72,7 +75,7 @@ func (c *conn) produce(asked request) (*reply, error) {
 
 	ctx, cancel := context.WithDeadline(c.ctx, r.deadline)
 	defer cancel()
-	if !c.namedItself && asked.version <= newestOfKafkajs && !r.silent && len(r.parts) > 1 {
+	if r.whole = !c.namedItself && asked.version <= newestOfKafkajs && !r.silent && len(r.parts) > 1; r.whole {
 		c.takeWhole(ctx, r)
 	} else {
 		for i := range r.parts {
@@ -148,7 +151,7 @@ func (c *conn) foresee(ctx context.Context, r *reply) result {
 		if p.result.err != nil {
 			continue
 		}
-		if earlier := c.refusals[p.topicPartition]; earlier != nil && earlier.echoes(r.received) {
+		if c.isClosed(r, p) {
 			return behindARefusal
 		}
 		if refusal := s.obstacle(ctx, r, p.topicPartition); refusal.retriable() {
@@ -171,8 +174,10 @@ var behindARefusal = refused(errNoRoom, "an earlier batch was not taken")
 func (c *conn) take(ctx context.Context, r *reply, p *part) {
 	switch {
 	case p.result.err != nil:
+	case !r.silent && c.isClosed(r, p):
+		p.result = behindARefusal
 	case p.idempotent():
-		c.server.takeInSequence(ctx, r, p)
+		c.takeInSequence(ctx, r, p)
 	case r.silent:
 		c.server.submit(ctx, r, p, nil)
 	default:
@@ -180,10 +185,34 @@ func (c *conn) take(ctx context.Context, r *reply, p *part) {
 	}
 }
 
-func (s *Server) takeInSequence(ctx context.Context, r *reply, p *part) {
+func (c *conn) isClosed(r *reply, p *part) bool {
+	earlier := c.refusals[p.topicPartition]
+	if earlier != nil && !earlier.echoes(r.received) {
+		delete(c.refusals, p.topicPartition)
+		return false
+	}
+	return earlier != nil
+}
+
+// closeBehind follows a refusal that the client will retry. A request that is refused
+// whole closes nothing, or its healthy partitions would bar the next, and so on for ever.
+func (c *conn) closeBehind(r *reply, p *part) {
+	if r.silent || r.barred.err != nil || len(c.refusals) >= mostBlindRefusals && !c.server.health.Load().has(p.topicPartition) {
+		return
+	}
+	if c.refusals == nil {
+		c.refusals = map[topicPartition]*refusal{}
+	}
+	p.refusal = new(refusal)
+	c.refusals[p.topicPartition] = p.refusal
+}
+
+func (c *conn) takeInSequence(ctx context.Context, r *reply, p *part) {
+	s := c.server
 	stream := s.streams.get(streamID{p.stamp.producerID, p.topicPartition}, r.received)
 	if stream == nil {
 		p.result = refused(errNoRoom, fmt.Sprintf("the sidecar keeps track of at most %d pairs of a producer and a partition", s.streams.limit))
+		c.closeBehind(r, p)
 		return
 	}
 	stream.mu.Lock()
@@ -206,23 +235,12 @@ func (s *Server) takeInSequence(ctx context.Context, r *reply, p *part) {
 }
 
 func (c *conn) takeUnnumbered(ctx context.Context, r *reply, p *part) {
-	if earlier := c.refusals[p.topicPartition]; earlier != nil {
-		if earlier.echoes(r.received) {
-			p.result = behindARefusal
-			return
-		}
-		delete(c.refusals, p.topicPartition)
-	}
 	if p.delivery = c.server.orphans.claim(p.orphanID()); p.delivery != nil {
 		c.server.metrics.repeated.Inc()
 		return
 	}
-	if c.server.submit(ctx, r, p, nil); p.result.retriable() && c.server.health.Load().has(p.topicPartition) {
-		if c.refusals == nil {
-			c.refusals = map[topicPartition]*refusal{}
-		}
-		p.refusal = new(refusal)
-		c.refusals[p.topicPartition] = p.refusal
+	if c.server.submit(ctx, r, p, nil); p.result.retriable() {
+		c.closeBehind(r, p)
 	}
 }
 
@@ -247,7 +265,7 @@ func (s *Server) obstacle(ctx context.Context, r *reply, at topicPartition) resu
 	case r.barred.err != nil:
 		return r.barred
 	case !h.has(at):
-		return s.findPartition(ctx, at)
+		return s.findPartition(ctx, r, at)
 	case h.stalled(at) && !r.silent:
 		return s.refuseIfBlocked(h, at)
 	default:
@@ -256,7 +274,10 @@ func (s *Server) obstacle(ctx context.Context, r *reply, at topicPartition) resu
 }
 
 // findPartition returns a refusal unless the producer can send to the partition.
-func (s *Server) findPartition(ctx context.Context, at topicPartition) result {
+func (s *Server) findPartition(ctx context.Context, r *reply, at topicPartition) result {
+	if at.topic == r.unfound {
+		return r.whyUnfound // or each of its partitions would hold up the connection as long again
+	}
 	if ctx.Err() != nil { // or one request could start thousands of look-ups at once
 		return refusalFor(ctx.Err())
 	}
@@ -264,7 +285,8 @@ func (s *Server) findPartition(ctx context.Context, at topicPartition) result {
 	defer cancel()
 	partitions, err := s.producer.Partitions(ctx, at.topic)
 	if err != nil {
-		return refusalFor(err)
+		r.unfound, r.whyUnfound = at.topic, refusalFor(err)
+		return r.whyUnfound
 	}
 	if at.partition < 0 || at.partition >= partitions {
 		return refused(kerr.UnknownTopicOrPartition, fmt.Sprintf("the topic has %d partitions", partitions))

@@ -2,6 +2,7 @@ package sidecar
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -29,9 +30,26 @@ type reply struct {
 	correlation        int32
 	version            int16
 	silent             bool // acks=0
+	whole              bool // its client may fail or retry it as a whole; see takeWhole
+	comesAgain         bool // it is whole, and some part is to be retried
 	received, deadline time.Time
 	parts              []part
 	barred             result // if set, it refuses every batch that is not a retry
+	unfound            string // the latest topic that could not be looked up
+	whyUnfound         result
+}
+
+// noteErrors follows the last part's result. It comes before the write, which the client's next request may follow at once.
+func (r *reply) noteErrors() {
+	if !r.whole || !slices.ContainsFunc(r.parts, func(p part) bool { return p.result.err != nil }) {
+		return
+	}
+	for i := range r.parts {
+		p := &r.parts[i]
+		if r.comesAgain = r.comesAgain || p.result.retriable(); p.delivery != nil {
+			p.delivery.spoiled.Store(true)
+		}
+	}
 }
 
 // writer is the state of a connection's writing goroutine. It gathers the
@@ -55,6 +73,7 @@ func (c *conn) writeReplies() {
 			for i := range r.parts {
 				w.resolve(r, &r.parts[i])
 			}
+			r.noteErrors()
 			w.appendProduce(r)
 		}
 		r.end = len(w.out)
@@ -174,7 +193,7 @@ func (w *writer) flush() {
 	now := time.Now()
 	for _, r := range w.gathered {
 		for i := range r.parts {
-			w.finish(&r.parts[i], r.end <= written, now)
+			w.finish(r, &r.parts[i], r.end <= written, now)
 		}
 		if r.encoded == nil && r.end <= written {
 			w.answeredAt = now
@@ -189,7 +208,7 @@ func (w *writer) flush() {
 }
 
 // finish notes what a client has been told of a part, if anything.
-func (w *writer) finish(p *part, written bool, now time.Time) {
+func (w *writer) finish(r *reply, p *part, written bool, now time.Time) {
 	s := w.server
 	if !written {
 		if p.delivery != nil && !p.idempotent() {
@@ -202,7 +221,7 @@ func (w *writer) finish(p *part, written bool, now time.Time) {
 		p.refusal.heard.Store(new(now))
 	}
 	if p.delivery != nil && !p.result.retriable() {
-		p.delivery.told.Store(true)
+		p.delivery.told.Store(!r.comesAgain)
 		if p.delivery.awaited.Swap(false) {
 			s.awaited.Add(-1)
 		}

@@ -17,8 +17,8 @@ type sequence struct {
 	next   int32
 	recent []sent // of this epoch, oldest first
 
-	// former holds the batches of earlier epochs whose result the client never
-	// heard. A client that starts an epoch gives its retries new numbers.
+	// former holds the batches that may come again under new numbers: those that
+	// were untold when their epoch ended, or when their numbers went to others.
 	former []sent
 
 	last *delivery // the latest that was taken, in any epoch
@@ -30,6 +30,14 @@ type sent struct {
 	content   content
 	firstTime int64
 	delivery  *delivery
+	displaced bool // its numbers went to other records
+}
+
+// comesAgainAs allows for the new time that kafkajs gives each attempt, but not for ever:
+// if it has given up, the same records may be sent anew.
+func (e sent) comesAgainAs(b stamp) bool {
+	later := b.firstTime - e.firstTime
+	return e.content == b.content && !e.delivery.told.Load() && (later == 0 || e.displaced && later > 0 && later < leastMemory.Milliseconds())
 }
 
 type verdict int
@@ -52,9 +60,7 @@ func (s *sequence) judge(b stamp) (verdict, *delivery) {
 	case b.epoch < s.epoch:
 		return staleEpoch, nil
 	case b.epoch > s.epoch:
-		s.former = slices.DeleteFunc(append(s.former, s.recent...), func(e sent) bool { return e.delivery.told.Load() })
-		s.former = s.former[max(len(s.former)-remembered, 0):]
-		s.forget(0, len(s.recent))
+		s.retire(0, false)
 		s.epoch, s.next = b.epoch, 0
 	}
 	// As in Kafka, a batch that was not written uses up no numbers.
@@ -65,13 +71,14 @@ func (s *sequence) judge(b stamp) (verdict, *delivery) {
 	if at := slices.IndexFunc(s.recent, func(e sent) bool { return e.first == b.first }); at >= 0 {
 		earlier := s.recent[at]
 		if earlier.content == b.content {
+			s.recent[at].firstTime = b.firstTime
 			return repeated, earlier.delivery
 		}
 		// After a failed request, kafkajs gives the numbers of all its partitions to new
 		// records. Kafka would acknowledge those and drop them if they were as many.
-		if earlier.content.count == b.content.count {
+		if earlier.content.count == b.content.count || earlier.delivery.spoiled.Load() {
 			s.next = b.first
-			s.forget(at, len(s.recent))
+			s.retire(at, true)
 		}
 	}
 	switch {
@@ -85,9 +92,7 @@ func (s *sequence) judge(b stamp) (verdict, *delivery) {
 
 // renumbered lets each former batch stand for one new one at most.
 func (s *sequence) renumbered(b stamp) (verdict, *delivery) {
-	at := slices.IndexFunc(s.former, func(e sent) bool {
-		return e.content == b.content && e.firstTime == b.firstTime && !e.delivery.told.Load()
-	})
+	at := slices.IndexFunc(s.former, func(e sent) bool { return e.comesAgainAs(b) })
 	if at < 0 {
 		return fresh, nil
 	}
@@ -102,6 +107,17 @@ func (s *sequence) renumbered(b stamp) (verdict, *delivery) {
 func (s *sequence) add(b stamp, d *delivery) {
 	s.remember(b, d)
 	s.last = d
+}
+
+// retire frees the numbers of the recent batches from that one on.
+func (s *sequence) retire(from int, displaced bool) {
+	for _, e := range s.recent[from:] {
+		e.displaced = displaced
+		s.former = append(s.former, e)
+	}
+	s.former = slices.DeleteFunc(s.former, func(e sent) bool { return e.delivery.told.Load() })
+	s.former = s.former[max(len(s.former)-remembered, 0):]
+	s.forget(from, len(s.recent))
 }
 
 // forget is the only way out of recent. A failure that nobody can ask for must not hold back later successes.
