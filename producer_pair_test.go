@@ -9,9 +9,22 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/evenkeel/evenkeel"
 	"github.com/evenkeel/evenkeel/route"
 )
+
+// apartFromChance describes a record, but not where free ones happened to go.
+func apartFromChance(stored *kgo.Record, routing route.Config) string {
+	if routing.MovesKeys() {
+		stored.Offset = 0
+	}
+	if len(stored.Headers) > 0 {
+		stored.Partition = 0
+	}
+	return fmt.Sprint(stored.Partition, stored.Offset, string(stored.Key), len(stored.Value), stored.Headers)
+}
 
 // A record with only a key and a value takes a shorter way through Send, which naming its time rules out.
 func TestBareRecordsFareAsOthersDo(t *testing.T) {
@@ -42,13 +55,7 @@ func TestBareRecordsFareAsOthersDo(t *testing.T) {
 					}
 					mustSucceed(t, p.Close(t.Context()))
 					for _, stored := range r.stored() {
-						if config.Routing.MovesKeys() { // where free records go is a matter of chance
-							stored.Offset = 0
-						}
-						if len(stored.Headers) > 0 {
-							stored.Partition = 0
-						}
-						fates[timed] = append(fates[timed], fmt.Sprint(stored.Partition, stored.Offset, string(stored.Key), len(stored.Value), stored.Headers))
+						fates[timed] = append(fates[timed], apartFromChance(stored, config.Routing))
 					}
 					stats := p.Stats()
 					fates[timed] = append(fates[timed], fmt.Sprint(stats.Accepted, stats.Rejected, stats.Moved))
