@@ -78,7 +78,7 @@ func (e *Encoder) addMembers(name string, value gjson.Result, depth int) (member
 			e.add(name+"[1]", Masked, false)
 		case !isObject:
 			e.addJSON(name+"["+strconv.Itoa(members-1)+"]", member, depth)
-		case e.masker.secret(key.Str) || labelled && strings.HasPrefix(strings.ToLower(key.Str), "value"):
+		case e.masker.secret(key.Str) || labelled && isLabelledValue(key.Str):
 			e.add(name+"."+e.masker.inside(key.Str), Masked, false)
 		default:
 			e.addJSON(name+"."+e.masker.inside(key.Str), member, depth)

@@ -40,6 +40,8 @@ var (
 	labelNames = []string{"name", "key", "type", "field", "label", "path", "id"}
 
 	nameWord     = regexp.MustCompile(`[A-Z]+[a-z]*|[a-z]+`)
+	acronym      = regexp.MustCompile(`([A-Z])([A-Z][a-z])`)  // its end, as in PINNumber
+	valueEnd     = regexp.MustCompile(`[&#]|; *[\w.\[\]-]+=`) // A password may have a semicolon.
 	nameEscape   = regexp.MustCompile(`%(25)*[0-9A-Fa-f]{2}`)
 	escapedEqual = regexp.MustCompile(`^%(25)*3[Dd]`)
 )
@@ -105,10 +107,12 @@ func (m *masker) judge(name string) bool {
 	case hasName(m.Also, name):
 		return true
 	}
-	words := nameWord.FindAllString(unescapeAll(name), -1)
+	name = unescapeAll(name)
+	words := nameWord.FindAllString(name, -1)
 	joined := strings.ToLower(strings.Join(words, ""))
+	words = append(words, nameWord.FindAllString(acronym.ReplaceAllString(name, "$1 $2"), -1)...)
 	return slices.ContainsFunc(secretParts, func(part string) bool { return strings.Contains(joined, part) }) ||
-		slices.ContainsFunc(words, isSecretWord) || secretCode.MatchString(joined)
+		slices.ContainsFunc(words, isSecretWord) || secretCode.MatchString(joined) || strings.Contains(strings.ToLower(name), "[code]")
 }
 
 func isSecretWord(word string) bool {
@@ -127,6 +131,11 @@ func (m *masker) labelled(value gjson.Result) (secret bool) {
 		return !secret
 	})
 	return secret
+}
+
+// isLabelledValue reports a member that the label beside it speaks of.
+func isLabelledValue(name string) bool {
+	return strings.Contains(strings.ToLower(name), "value") || strings.EqualFold(name, "val")
 }
 
 // field names the field whose value comes next.
@@ -168,9 +177,9 @@ func (m *masker) pairs(text string) string {
 		}
 		value := i + equal
 		if m.secretEscaped(text[max(name, i-longestMaskName):i]) {
-			length := strings.IndexAny(text[value:], "&;#")
-			if length < 0 {
-				length = len(text) - value
+			length := len(text) - value
+			if end := valueEnd.FindStringIndex(text[value:]); end != nil {
+				length = end[0]
 			}
 			out.mask(value, value+length)
 			value += length

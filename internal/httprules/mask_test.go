@@ -26,6 +26,7 @@ func TestSecretsInTextAreMaskedUnderAnyEncoding(t *testing.T) {
 	const basic = "bWU6UzNDUkVU" // me:S3CRET
 	for _, text := range []string{
 		`https://me:S3CRET@h/`, `https://S3CRET@h/`, `https://S3CRET:x@h/`, `//me:S3CRET@h/`,
+		`postgres://me:pa/S3CRET@db/`, `postgres://me:1a#S3CRET@db/`, `https://h/?password=abc;S3CRET`,
 		`mutation { login(user: "me", password: "S3CRET") { id } }`, `login(password:"S3CRET")`,
 		`{'password': 'S3CRET'}`, `{"user[pin]":"S3CRET"}`, `{"secret answer":"S3CRET"}`, `[{"name":"password","value":"S3CRET"}]`,
 		`{"a":"{\"pin\":\"S3CRET\"}"}`, `{"to":"https:\/\/me:S3CRET@h"}`, `{"to":"/a?token\u003dS3CRET"}`, `{\x22pin\x22:\x22S3CRET\x22}`,
@@ -54,7 +55,7 @@ func TestSecretsInTextAreMaskedUnderAnyEncoding(t *testing.T) {
 
 func TestSecretNamesAreKnownHoweverWritten(t *testing.T) {
 	for name := range strings.FieldsSeq("X-AppKey appkey SSHKey X-AuthUser XAuth userpass pswd creds pincode otpCode mfa_code verification_code " +
-		"device_code recoveryCodes code[] user%5Bpin%5D api%255Fkey") {
+		"device_code recoveryCodes code[] user%5Bpin%5D api%255Fkey PINNumber OTPValue CVVNumber SSNValue user[code]") {
 		for _, format := range []string{`{"url":"/p?%s=S3CRET"}`, `{"url":"/p","headers":{"%s":"S3CRET"}}`, `{"url":"/p","body":{"%s":"S3CRET"}}`} {
 			wantMasked(t, fmt.Sprintf(format, name), "S3CRET", reading{})
 		}
@@ -65,6 +66,7 @@ func TestSecretsBesideTheirNamesAreMasked(t *testing.T) {
 	for _, body := range []string{
 		`[{"Name":"X-Api-Key","Value":"S3CRET"}]`, `[{"op":"replace","path":"/password","value":"S3CRET"}]`,
 		`{"values":["S3CRET"],"type":"password"}`, `{"headers":[["X-Api-Key","S3CRET"]]}`,
+		`{"name":"password","newValue":"S3CRET"}`, `{"key":"pin","val":"S3CRET"}`,
 	} {
 		wantMasked(t, post("", body), "S3CRET", reading{})
 	}
@@ -116,7 +118,7 @@ func TestHarmlessTextIsNotMasked(t *testing.T) {
 	m := masker{}
 	for _, text := range []string{
 		"/v1/sessions:list", "/wiki/Key:amenity", "/img//logo@2x.png", "/@me/token", "me@a.example", "mailto:me@a.example", "63:@:home.@.64:@:", "basic training", "ring bearer pillow",
-		"auth.example.com:443", "http://auth:8080/", "msauth://done", "Session::Store", "urn:ietf:params:oauth:grant-type:jwt-bearer", "at 10:05:03",
+		"auth.example.com:443", "http://auth:8080/", "http://h:8080/@me", "http://[::1]:80/@me", "msauth://done", "Session::Store", "urn:ietf:params:oauth:grant-type:jwt-bearer", "at 10:05:03",
 		`"the secret garden"`, "it's the key", "http://h/?monkey=1&bypass=2&zip_code=3&q=100%", `{"a":"b"}`, "station,code&code>5",
 		"Mozilla/5.0 (X11; rv:109.0) (compatible; +http://a.example/bot; bot@a.example)",
 	} {

@@ -32,8 +32,8 @@ var issuedTokens = []struct {
 
 var (
 	webToken = regexp.MustCompile(`eyJ[\w-]{8,}=*\.[\w-]*=*\.[\w.-]*`)
-	// userInfo takes the user too, which is often the token.
-	userInfo     = regexp.MustCompile(`(^//|[:=]//)[^/?#\s"]*@`)
+	// userInfo takes the user too, which is often the token. A password that cannot be a port may have any character.
+	userInfo     = regexp.MustCompile(`(^//|[:=]//)(?:[^/?#\s"]*|[^/?#\s"@:\[]+:\d*[^\d/?#\s"@][^\s"@]*)@`)
 	bareUserInfo = regexp.MustCompile(`^[^/?#\s"@:]+:[^/?#\s"]*@(\w)`)
 
 	inToken      = newByteSet("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-.")
