@@ -18,7 +18,8 @@
 //
 // An inode alone would not do: it is reused, and a copy has another. Times would
 // not do either: copying and compressing change them, and a writer may go on
-// writing to a file that has been renamed. They only put new files in order.
+// writing to a file that has been renamed. They only put new files in order,
+// where their names do not.
 //
 // Invariants:
 //   - A file is only read once it has a fingerprint, and bytes are
@@ -27,6 +28,7 @@
 //   - An older file is read to its end before a newer one is read on.
 //   - Nothing here knows whether a record is safe. The caller takes [Places], and
 //     saves them once that is so for all the records that it had by then.
+//   - A saved place is never ahead of what a power cut leaves of the log.
 //
 // names.go and match.go decide, and do no I/O.
 package follow

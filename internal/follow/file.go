@@ -24,6 +24,7 @@ type file struct {
 	skipFrom   int64     // While a line is being skipped, its end is not before this offset. Otherwise 0.
 	idle       bool      // The reader had no record at its latest turn.
 	caughtUp   bool      // The latest read reached the end.
+	readAt     time.Time // of that read
 	quietSince time.Time // It has neither grown nor been rotated since.
 	ending     bool      // The reader has been told that no more comes.
 }
@@ -50,7 +51,7 @@ func (f *file) ReadAt(p []byte, offset int64) (int, error) {
 	if fresh := int(offset + int64(n) - f.Seen); n > 0 && fresh > 0 && tail != nil {
 		f.fingerprint, f.quietSince = f.extended(tail, p[n-fresh:n]), time.Now()
 	}
-	if f.caughtUp = n < len(p); f.caughtUp {
+	if f.caughtUp, f.readAt = n < len(p), time.Now(); f.caughtUp {
 		return n, io.EOF
 	}
 	return n, nil

@@ -153,15 +153,18 @@ func (f *Follower) Losses() error { return errors.Join(f.losses...) }
 // Places are where the logs stand at one moment.
 type Places struct {
 	encoded map[*store][]byte
+	logs    []interface{ Sync() error }
 }
 
 // Places returns where the logs stand after all records so far.
 func (f *Follower) Places() Places {
-	places := Places{map[*store][]byte{}}
+	places := Places{encoded: map[*store][]byte{}}
 	for _, l := range f.logs {
 		p := place{Version: placeVersion, Log: l.path, Began: l.began.UTC()}
 		for _, file := range l.files {
-			p.Files = append(p.Files, file.current())
+			if p.Files = append(p.Files, file.current()); file.content != nil {
+				places.logs = append(places.logs, file.content.file)
+			}
 		}
 		places.encoded[l.store] = p.encode()
 	}
@@ -171,6 +174,10 @@ func (f *Follower) Places() Places {
 // Save makes these the places that a later run starts from. Calls may come from
 // another goroutine than the Follower's, one at a time and before it is closed.
 func (p Places) Save() error {
+	// Servers do not sync their logs, and one that a power cut has left shorter than its mark would be sent again whole.
+	for _, log := range p.logs {
+		_ = log.Sync() // It may have been closed since, or be on a disk that syncs nothing for a reader.
+	}
 	for store, encoded := range p.encoded {
 		if err := store.save(encoded); err != nil {
 			return fmt.Errorf("saving the place: %w", err)

@@ -29,8 +29,9 @@ type log struct {
 	path  string
 	store *store
 
-	began time.Time // when it was first followed; zero until its first survey
-	files []*file   // the oldest first
+	began  time.Time // when it was first followed; zero until its first survey
+	files  []*file   // the oldest first
+	proven bool      // Some file of it has had lines that could be read.
 
 	live     fs.FileInfo // at the last survey
 	beside   []entry     // at the last look
@@ -97,7 +98,7 @@ func (l *log) update(now time.Time) error {
 	}
 	marks := make([]*mark, len(l.files))
 	for i, f := range l.files {
-		f.current()
+		l.proven = f.current().Line > 0 || l.proven
 		marks[i] = &f.mark
 	}
 	m := match(marks, s.sightings)
@@ -184,7 +185,7 @@ func (f *file) keepsContent(seen *sighting, s *survey) bool {
 
 // reportGone says that a file is gone before we knew that it had no more lines.
 func (l *log) reportGone(f *file) {
-	if f.content != nil && f.caughtUp && f.Offset == f.Seen {
+	if f.content != nil && f.caughtUp && f.Offset == f.Seen && time.Since(f.readAt) < quietFor { // Reading stops during a stall.
 		l.config.Logger.Warn("the file was truncated, and no copy of it was found; a line that was written just before is lost", "file", f.Name, "lines sent", f.Line)
 		return
 	}
@@ -237,7 +238,9 @@ func (l *log) scan(f *file, now time.Time) (found bool, err error) {
 		}
 	}
 	if f.Seen > 0 && f.reader == nil && f.skipFrom == 0 {
-		if f.reader, err = input.OpenGrowing(l.name, f, input.Position{Offset: f.Offset, Line: f.Line}, l.config.Input); err != nil {
+		config := l.config.Input
+		config.SearchOn = l.proven
+		if f.reader, err = input.OpenGrowing(l.name, f, input.Position{Offset: f.Offset, Line: f.Line}, config); err != nil {
 			return false, err
 		}
 	}

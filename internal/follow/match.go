@@ -83,7 +83,7 @@ func (s *sighting) fits(m *mark) bool {
 	switch length := m.headLength(); {
 	case length == 0:
 		// An empty file has only its inode, which any file in the directory may have by now.
-		return s.kin <= kinRotated && s.hasInodeOf(m)
+		return s.kin <= kinRotated && !s.packed && s.hasInodeOf(m)
 	case len(s.head) < length || m.State == old && len(s.head) > length:
 		return false
 	case length == len(s.head) && s.headSum != m.Head || length < len(s.head) && sum(s.head[:length]) != m.Head:
@@ -105,8 +105,9 @@ func (s *sighting) holdsMoreThan(m *mark) bool {
 }
 
 // isCopyOf reports a file that is being made from another, which is then to be truncated or deleted.
-func (s *sighting) isCopyOf(other *sighting) bool {
-	return (other.kin == kinLive || s.packed && !other.packed && other.kin == kinRotated) && bytes.HasPrefix(other.head, s.head)
+// Logback compresses from a temporary name, so the other may be the log's only by its mark.
+func (s *sighting) isCopyOf(other *sighting, marked bool) bool {
+	return (other.kin == kinLive || s.packed && !other.packed && (other.kin == kinRotated || marked)) && bytes.HasPrefix(other.head, s.head)
 }
 
 // matching says which file is which.
@@ -148,7 +149,7 @@ func match(marks []*mark, sightings []*sighting) matching {
 	for _, s := range sightings {
 		switch {
 		case taken[s] || s.kin > kinRotated || s.kin == kinRotated && len(s.head) == 0:
-		case s.kin == kinRotated && slices.ContainsFunc(sightings, s.isCopyOf):
+		case s.kin == kinRotated && slices.ContainsFunc(sightings, func(other *sighting) bool { return s.isCopyOf(other, taken[other]) }):
 			result.copies = append(result.copies, s)
 		default:
 			result.fresh = append(result.fresh, s)
@@ -157,14 +158,19 @@ func match(marks []*mark, sightings []*sighting) matching {
 	return result
 }
 
-// olderFirst goes by time. If that is the same, it counts down as logrotate does, and dates up.
+// olderFirst goes by the times in names, since the kubelet's compression renews a file's own, and then
+// by that. If it is the same too, it counts down as logrotate does, and dates up.
 func olderFirst(a, b *sighting) int {
+	byStamp := 0
+	if stampA, stampB := stampOf(a.name), stampOf(b.name); len(stampA) == len(stampB) {
+		byStamp = cmp.Compare(stampA, stampB)
+	}
 	nameA, nameB := strings.TrimSuffix(a.name, ".gz"), strings.TrimSuffix(b.name, ".gz")
 	byName := cmp.Or(cmp.Compare(len(nameB), len(nameA)), cmp.Compare(nameB, nameA))
 	if dated.MatchString(nameA) && dated.MatchString(nameB) {
 		byName = cmp.Compare(nameA, nameB)
 	}
-	return cmp.Or(trueFirst(a.kin != kinLive, b.kin != kinLive), a.modified.Compare(b.modified), byName)
+	return cmp.Or(trueFirst(a.kin != kinLive, b.kin != kinLive), byStamp, a.modified.Compare(b.modified), byName)
 }
 
 func trueFirst(a, b bool) int {

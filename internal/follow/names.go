@@ -20,6 +20,8 @@ const date = `(19|20)\d\d[._-]?\d\d[._-]?\d\d`
 
 var (
 	dated = regexp.MustCompile(date + `[^/\\]*$`)
+	// stamp wants a real month, lest 20 January be taken for the year 2001.
+	stamp = regexp.MustCompile(`(20\d\d)[._-]?(0[1-9]|1[0-2])[._-]?(\d\d)(?:[T_-](\d\d)[:-]?(\d\d)[:-]?(\d\d))?`)
 	// counter is a number or a time, with what parts it from the name.
 	counter = regexp.MustCompile(`^[._-]\d[\dTZ:._-]*$`)
 	// Before an extension, access-8080.log may well be another server's log, so a dash must be followed by a date.
@@ -52,4 +54,12 @@ func kinshipOf(log, name string) kinship {
 		return kinNamesake
 	}
 	return kinNone
+}
+
+// stampOf gives the digits of the date, and of any time, in a file's name.
+func stampOf(path string) string {
+	if parts := stamp.FindStringSubmatch(filepath.Base(path)); parts != nil {
+		return strings.Join(parts[1:], "")
+	}
+	return ""
 }

@@ -38,6 +38,9 @@ func (l *log) homes() []string {
 func (l *log) list(wide bool) (entries []entry, err error) {
 	for _, home := range l.homes() {
 		dir, base := filepath.Split(home)
+		if own := filepath.Base(l.path); kinshipOf(own, base) == kinRotated {
+			base = own // The link moves from one dated file to the next.
+		}
 		all, err := os.ReadDir(dir)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 			return nil, err

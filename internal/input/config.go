@@ -81,6 +81,10 @@ type Config struct {
 	// Stop, once closed, ends the reading of pipes and terminals with ErrStopped.
 	// Whole lines that were already taken from them still come out first.
 	Stop <-chan struct{}
+
+	// SearchOn looks through all of a growing file for its first request. It is for a
+	// log that has had some, whose next file may begin with a flood of errors.
+	SearchOn bool
 }
 
 // Validate reports settings that contradict each other.

@@ -24,6 +24,7 @@ type growingFile struct {
 	file     io.ReaderAt
 	offset   int64 // of the next read
 	from     Position
+	searched Position // no line before it shows a layout; see Config.SearchOn
 	finished bool
 	waiting  error // why no parser has been chosen yet
 }
@@ -69,6 +70,9 @@ func (r *Reader) startGrowing() bool {
 	}
 	lines := NewLines(&Stream{name: f.name, decoded: g})
 	lines.base, lines.growing = g.offset, !g.finished
+	if g.searched.Offset > 0 {
+		g.moveTo(g.searched, lines)
+	}
 	if sample(lines, func([]byte) bool { return true }) == 0 {
 		r.err = lines.Err()
 		return false
@@ -80,6 +84,10 @@ func (r *Reader) startGrowing() bool {
 	}
 	if g.waiting = nil; err != nil {
 		switch {
+		case lines.err == nil && r.config.SearchOn && r.config.formatFor(f.name, lines, true) == FormatAccessLog:
+			sample(lines, func([]byte) bool { g.searched = lines.here(); return false })
+			g.waiting = err
+			return r.startGrowing()
 		case !errors.Is(lines.err, io.EOF): // More lines would not help.
 			r.err = err
 		case lines.growing:
@@ -89,7 +97,9 @@ func (r *Reader) startGrowing() bool {
 		}
 		return false
 	}
-	if g.from.Offset >= lines.here().Offset {
+	if g.searched.Offset > 0 {
+		g.moveTo(g.from, lines)
+	} else if g.from.Offset >= lines.here().Offset {
 		r.notes.skipped = Tally{} // An earlier run has counted the header.
 		g.resume(f)
 	}
@@ -107,9 +117,13 @@ func (g *growingFile) resume(f *file) {
 		}
 	}
 	if f.lines.here().Offset != g.from.Offset {
-		g.offset = g.from.Offset
-		f.lines.restartAt(g.from)
+		g.moveTo(g.from, f.lines)
 	}
+}
+
+func (g *growingFile) moveTo(to Position, lines *Lines) {
+	g.offset = to.Offset
+	lines.restartAt(to)
 }
 
 // Position is the end of the latest record of a growing file, or after a Scan that found
@@ -133,5 +147,6 @@ func (r *Reader) Finish() {
 }
 
 // Waiting says why nothing has been read of a growing file that has lines: none of them shows
-// its layout. A later line may, so this becomes an error only after 10,000 lines, or Finish.
+// its layout. A later line may, so this becomes an error only after Finish, or after 10,000 lines
+// without [Config.SearchOn].
 func (r *Reader) Waiting() error { return r.growing.waiting }
