@@ -26,7 +26,7 @@ func (f fate) failed() bool { return f == unwritten || f == doubtful }
 // delivery is a batch that the producer has taken. Its retries share it.
 type delivery struct {
 	taken   time.Time
-	told    atomic.Bool // its result has been written to a client, which will not send it again
+	told    atomic.Bool // its result has been written to a client
 	spoiled atomic.Bool // it was in a reply with an error, for which its client may take its numbers back
 	awaited atomic.Bool // it counts in [Server.awaited]
 

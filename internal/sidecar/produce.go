@@ -3,6 +3,7 @@ package sidecar
 import (
 	"context"
 	"fmt"
+	"maps"
 	"sync/atomic"
 	"time"
 
@@ -75,7 +76,7 @@ func (c *conn) produce(asked request) (*reply, error) {
 
 	ctx, cancel := context.WithDeadline(c.ctx, r.deadline)
 	defer cancel()
-	if r.whole = !c.namedItself && asked.version <= newestOfKafkajs && !r.silent && len(r.parts) > 1; r.whole {
+	if r.whole = !c.namedItself && asked.version <= newestOfKafkajs && !r.silent; r.whole && len(r.parts) > 1 {
 		c.takeWhole(ctx, r)
 	} else {
 		for i := range r.parts {
@@ -197,8 +198,14 @@ func (c *conn) isClosed(r *reply, p *part) bool {
 // closeBehind follows a refusal that the client will retry. A request that is refused
 // whole closes nothing, or its healthy partitions would bar the next, and so on for ever.
 func (c *conn) closeBehind(r *reply, p *part) {
-	if r.silent || r.barred.err != nil || len(c.refusals) >= mostBlindRefusals && !c.server.health.Load().has(p.topicPartition) {
+	if r.silent || r.barred.err != nil {
 		return
+	}
+	if len(c.refusals) >= mostBlindRefusals && !c.server.health.Load().has(p.topicPartition) {
+		maps.DeleteFunc(c.refusals, func(_ topicPartition, old *refusal) bool { return !old.echoes(r.received) })
+		if len(c.refusals) >= mostBlindRefusals {
+			return
+		}
 	}
 	if c.refusals == nil {
 		c.refusals = map[topicPartition]*refusal{}

@@ -31,7 +31,6 @@ type reply struct {
 	version            int16
 	silent             bool // acks=0
 	whole              bool // its client may fail or retry it as a whole; see takeWhole
-	comesAgain         bool // it is whole, and some part is to be retried
 	received, deadline time.Time
 	parts              []part
 	barred             result // if set, it refuses every batch that is not a retry
@@ -45,9 +44,8 @@ func (r *reply) noteErrors() {
 		return
 	}
 	for i := range r.parts {
-		p := &r.parts[i]
-		if r.comesAgain = r.comesAgain || p.result.retriable(); p.delivery != nil {
-			p.delivery.spoiled.Store(true)
+		if d := r.parts[i].delivery; d != nil {
+			d.spoiled.Store(true)
 		}
 	}
 }
@@ -193,7 +191,7 @@ func (w *writer) flush() {
 	now := time.Now()
 	for _, r := range w.gathered {
 		for i := range r.parts {
-			w.finish(r, &r.parts[i], r.end <= written, now)
+			w.finish(&r.parts[i], r.end <= written, now)
 		}
 		if r.encoded == nil && r.end <= written {
 			w.answeredAt = now
@@ -208,7 +206,7 @@ func (w *writer) flush() {
 }
 
 // finish notes what a client has been told of a part, if anything.
-func (w *writer) finish(r *reply, p *part, written bool, now time.Time) {
+func (w *writer) finish(p *part, written bool, now time.Time) {
 	s := w.server
 	if !written {
 		if p.delivery != nil && !p.idempotent() {
@@ -221,7 +219,7 @@ func (w *writer) finish(r *reply, p *part, written bool, now time.Time) {
 		p.refusal.heard.Store(new(now))
 	}
 	if p.delivery != nil && !p.result.retriable() {
-		p.delivery.told.Store(!r.comesAgain)
+		p.delivery.told.Store(true)
 		if p.delivery.awaited.Swap(false) {
 			s.awaited.Add(-1)
 		}

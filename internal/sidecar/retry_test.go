@@ -5,10 +5,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// sentLater is a request as kafkajs makes it, which gives its batches the time of each attempt.
+// sentLater is a request as kafkajs makes it, with records of a later time than usual.
 func sentLater(by time.Duration, batches ...addressed) *kmsg.ProduceRequest {
 	for i := range batches {
 		batch := batches[i].Records
@@ -29,9 +30,9 @@ func TestARetryIsRecognisedAfterItsNumbersWentToAnotherSend(t *testing.T) {
 		after  time.Duration
 		stored []string
 	}{
-		{"as many records", []string{"b"}, time.Second, []string{"- a b", "- x b", "-"}},
-		{"more records", []string{"b", "c"}, time.Second, []string{"- a b c", "- x b c", "-"}},
-		{"too late for a retry", []string{"b"}, time.Hour, []string{"- a b a", "- x b x", "-"}},
+		{"as many records", []string{"b"}, 0, []string{"- a b", "- x b", "-"}},
+		{"more records", []string{"b", "c"}, 0, []string{"- a b c", "- x b c", "-"}},
+		{"perhaps a new send", []string{"b"}, 2 * time.Second, []string{"- a b a", "- x b x", "-"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			play(t, Config{}, func(s *scene) {
@@ -40,13 +41,27 @@ func TestARetryIsRecognisedAfterItsNumbersWentToAnotherSend(t *testing.T) {
 				s.BlackHole(1)
 				w.write(sentLater(0, numbered.batch(0, 0, "a"), numbered.batch(1, 0, "x")), ok, errStillOut)
 				s.healAll()
-				w.write(sentLater(0, numbered.batch(0, 0, c.other...), numbered.batch(1, 0, c.other...)), ok, ok)
+				w.write(sentLater(time.Second, numbered.batch(0, 0, c.other...), numbered.batch(1, 0, c.other...)), ok, ok)
 				next := int32(len(c.other))
 				w.write(sentLater(c.after, numbered.batch(0, next, "a"), numbered.batch(1, next, "x")), ok, ok)
 				s.wantStored(c.stored...)
 			})
 		})
 	}
+}
+
+func TestAClientThatRetriesByPartitionIsNotTakenForOneThatReusesNumbers(t *testing.T) {
+	play(t, Config{}, func(s *scene) {
+		w := s.connectNameless()
+		w.warmUp()
+		s.BlackHole(1)
+		w.write(sentLater(0, numbered.batch(0, 0, "on"), numbered.batch(1, 0, "x", "y")), ok, errStillOut)
+		s.healAll()
+		w.write(sentLater(0, numbered.batch(1, 0, "x")), kerr.OutOfOrderSequenceNumber)
+		w.write(sentLater(0, numbered.batch(0, 1, "off")), ok)
+		w.write(sentLater(0, sender{id: numbered.id, epoch: 1}.batch(0, 0, "on")), ok)
+		s.wantStored("- on off on", "- x y", "-")
+	})
 }
 
 func TestARequestThatIsRefusedWholeDoesNotCloseItsHealthyPartitions(t *testing.T) {

@@ -33,11 +33,9 @@ type sent struct {
 	displaced bool // its numbers went to other records
 }
 
-// comesAgainAs allows for the new time that kafkajs gives each attempt, but not for ever:
-// if it has given up, the same records may be sent anew.
-func (e sent) comesAgainAs(b stamp) bool {
-	later := b.firstTime - e.firstTime
-	return e.content == b.content && !e.delivery.told.Load() && (later == 0 || e.displaced && later > 0 && later < leastMemory.Milliseconds())
+// mayComeAgain reports whether the client may yet retry a batch that has lost its numbers.
+func (e sent) mayComeAgain() bool {
+	return !e.delivery.told.Load() || e.displaced && e.delivery.spoiled.Load()
 }
 
 type verdict int
@@ -71,12 +69,12 @@ func (s *sequence) judge(b stamp) (verdict, *delivery) {
 	if at := slices.IndexFunc(s.recent, func(e sent) bool { return e.first == b.first }); at >= 0 {
 		earlier := s.recent[at]
 		if earlier.content == b.content {
-			s.recent[at].firstTime = b.firstTime
 			return repeated, earlier.delivery
 		}
 		// After a failed request, kafkajs gives the numbers of all its partitions to new
 		// records. Kafka would acknowledge those and drop them if they were as many.
-		if earlier.content.count == b.content.count || earlier.delivery.spoiled.Load() {
+		// A retry that has only been cut differently begins with the same record.
+		if earlier.content.count == b.content.count || earlier.delivery.spoiled.Load() && earlier.firstTime != b.firstTime {
 			s.next = b.first
 			s.retire(at, true)
 		}
@@ -90,9 +88,12 @@ func (s *sequence) judge(b stamp) (verdict, *delivery) {
 	return s.renumbered(b)
 }
 
-// renumbered lets each former batch stand for one new one at most.
+// renumbered lets each former batch stand for one new one at most. The same
+// content at another time may be a new send, whose loss would be worse than a copy.
 func (s *sequence) renumbered(b stamp) (verdict, *delivery) {
-	at := slices.IndexFunc(s.former, func(e sent) bool { return e.comesAgainAs(b) })
+	at := slices.IndexFunc(s.former, func(e sent) bool {
+		return e.content == b.content && e.firstTime == b.firstTime && e.mayComeAgain()
+	})
 	if at < 0 {
 		return fresh, nil
 	}
@@ -115,7 +116,7 @@ func (s *sequence) retire(from int, displaced bool) {
 		e.displaced = displaced
 		s.former = append(s.former, e)
 	}
-	s.former = slices.DeleteFunc(s.former, func(e sent) bool { return e.delivery.told.Load() })
+	s.former = slices.DeleteFunc(s.former, func(e sent) bool { return !e.mayComeAgain() })
 	s.former = s.former[max(len(s.former)-remembered, 0):]
 	s.forget(from, len(s.recent))
 }
