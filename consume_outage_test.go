@@ -412,3 +412,24 @@ func TestPlainErrorsAfterADeclaredOutageAreJudgedAsAnyAre(t *testing.T) {
 		})
 	}
 }
+
+func TestDeclaringAnOutageNowAndThenCondemnsNoRecord(t *testing.T) {
+	tellConsumeStory(t, 1, func(s consumeStory) {
+		s.fill(2000, 2000, 1)
+		var declared atomic.Int64
+		m := s.join(evenkeel.ConsumerConfig{DeadLetterTopic: "dead", MaxAttempts: 2}, func(_ context.Context, m evenkeel.Message) error {
+			if time.Sleep(time.Millisecond); m.Offset%3 == 0 { // it needs no database
+				return nil
+			}
+			if period := time.Now().Unix() / 20; declared.Swap(period) != period {
+				return evenkeel.Unavailable(errDatabaseDown)
+			}
+			time.Sleep(time.Second)
+			return errDatabaseDown
+		})
+		time.Sleep(3 * time.Minute)
+		if n := m.monitor.Stats().DeadLettered; n > 0 {
+			s.Errorf("%d good records were given up", n)
+		}
+	})
+}

@@ -27,14 +27,14 @@ type lease struct {
 	client  member
 	classic atomic.Bool // the member has joined by the classic protocol
 
-	mu     sync.Mutex // guards what follows
-	until  time.Time
-	timer  *time.Timer // fires then
-	warned bool
+	mu        sync.Mutex  // guards what follows
+	confirmed time.Time   // when we were last known to be a member; zero if we have been dropped since
+	timer     *time.Timer // fires when the lease ends
+	warned    bool
 }
 
 func (l *lease) session() time.Duration {
-	if l.config.ServerAssignment {
+	if !l.classic.Load() {
 		return min(l.config.SessionTimeout, serverSession)
 	}
 	return l.config.SessionTimeout
@@ -61,7 +61,7 @@ func (l *lease) keep() {
 			l.renew(asked)
 			wait -= time.Since(asked)
 		case isDropped(err):
-			l.setEnd(time.Time{})
+			l.revoke(asked)
 		default:
 			wait = min(interval, 250*time.Millisecond)
 		}
@@ -98,20 +98,31 @@ func (l *lease) confirm() error {
 	return kerr.ErrorForCode(resp.ErrorCode)
 }
 
-// renew notes that we were a member at that time. The last quarter of the session is for running calls to end in.
-func (l *lease) renew(confirmed time.Time) { l.setEnd(confirmed.Add(l.session() * 3 / 4)) }
-
-func (l *lease) setEnd(until time.Time) {
+// renew notes that we were a member at that time.
+func (l *lease) renew(at time.Time) {
 	l.mu.Lock()
-	l.until = until
+	if at.After(l.confirmed) {
+		l.confirmed = at
+	}
 	l.mu.Unlock()
 	l.enforce()
 }
 
+// revoke notes that we were none, which is no news if we have joined again since.
+func (l *lease) revoke(at time.Time) {
+	l.mu.Lock()
+	if at.After(l.confirmed) {
+		l.confirmed = time.Time{}
+	}
+	l.mu.Unlock()
+	l.enforce()
+}
+
+// enforce keeps the last quarter of the session for running calls to end in.
 func (l *lease) enforce() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	left := time.Until(l.until)
+	left := time.Until(l.confirmed.Add(l.session() * 3 / 4))
 	l.held.pool.Fence(left <= 0)
 	if l.timer != nil {
 		l.timer.Stop()

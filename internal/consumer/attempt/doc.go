@@ -22,7 +22,7 @@
 // outage and begins a new era, in which earlier failures no longer count.
 // Enough fresh successes end it too, and then the held records must answer for
 // their failures. Each of those raises the score again, so the successes must keep
-// coming. An outage that the handler declared is judged by the suspects alone
+// coming. An outage that the handler declared is judged as if it had not
 // once its probes keep failing with plain errors, since the record that met it
 // may be a bad one too.
 //

@@ -51,7 +51,8 @@ type judge struct {
 	seen     dispatch.Outcomes
 	suspects []int64 // each is cleared by the success of a later call than this
 	score    int64
-	era      int // a History of another era is void
+	unaided  int64 // the score that plain errors alone would give
+	era      int   // a History of another era is void
 
 	outage     bool
 	alarm      int64     // the latest call that said Unavailable
@@ -69,7 +70,8 @@ func (j *judge) observe(now dispatch.Outcomes) {
 	// Bad records can take longer than good ones, and so fail together after them.
 	// Hence successes also count in advance, for those that are still undecided.
 	least := -failureWeight * int64(now.Undecided)
-	j.score = max(j.score-max(now.Handled-j.seen.Handled, 0), least)
+	handled := max(now.Handled-j.seen.Handled, 0)
+	j.score, j.unaided = max(j.score-handled, least), max(j.unaided-handled, 0)
 	j.seen = dispatch.Outcomes{Handled: max(j.seen.Handled, now.Handled), LatestGood: max(j.seen.LatestGood, now.LatestGood)}
 	j.suspects = slices.DeleteFunc(j.suspects, func(call int64) bool { return call < j.seen.LatestGood })
 }
@@ -123,7 +125,7 @@ func (j *judge) suspect(call int64) {
 	if j.blameRecords {
 		return
 	}
-	j.score = min(j.score+failureWeight, outageScore)
+	j.score, j.unaided = min(j.score+failureWeight, outageScore), min(j.unaided+failureWeight, outageScore)
 	if call >= j.seen.LatestGood {
 		if j.suspects = append(j.suspects, call); len(j.suspects) > manySuspects {
 			j.suspects = j.suspects[1:]
@@ -150,7 +152,7 @@ func (j *judge) recovered(call int64, h *dispatch.History) {
 	switch {
 	case h.Era != j.era:
 	case h.Held && call > j.alarm:
-		j.era, j.score, j.suspects = j.era+1, 0, nil
+		j.era, j.score, j.unaided, j.suspects = j.era+1, 0, 0, nil
 	default:
 		j.score -= failureWeight
 	}
@@ -163,13 +165,13 @@ func (j *judge) review(now time.Time) {
 	case j.score < outageScore/2 && len(j.suspects) <= fewSuspects && j.seen.LatestGood > j.alarm:
 		j.outage = false
 	case j.declared && j.rebuttals >= j.maxAttempts:
-		j.declared, j.score, j.outage = false, failureWeight*int64(len(j.suspects)), len(j.suspects) > fewSuspects
+		j.declared, j.score, j.outage = false, j.unaided, j.unaided >= outageScore/2 || len(j.suspects) > fewSuspects
 	}
 	j.declared = j.declared && j.outage
 }
 
 // dismiss ends an outage of which no failed record is left.
-func (j *judge) dismiss() { j.outage, j.score, j.suspects = false, 0, nil }
+func (j *judge) dismiss() { j.outage, j.score, j.unaided, j.suspects = false, 0, 0, nil }
 
 // restAfterOutage is how much longer a held record waits. If no held record has
 // succeeded, fresh ones get a start in which to lower the score. One that begins
