@@ -124,6 +124,20 @@ func TestAFloodOfErrorsAfterARotationStopsNothing(t *testing.T) {
 	})
 }
 
+func TestAFormatThatNoLongerFitsALogStopsTheRun(t *testing.T) {
+	tell(t, func(s *story) {
+		s.config.Input = input.Config{Want: input.WantRequests}
+		s.write("app.log", strings.Repeat(`192.0.2.1 - - [17/May/2015:10:05:03 +0000] "GET / HTTP/1.1" 200 5`+"\n", 10_001))
+		s.start()
+		s.take(10_001)
+		s.stop()
+		s.config.Input.LogFormat = "at $time_iso8601 came $request_uri"
+		if s.start(); s.follower.Scan() || s.follower.Err() == nil {
+			s.Errorf("it goes on, and said: %s", &s.said)
+		}
+	})
+}
+
 type syncFunc func() error
 
 func (f syncFunc) Sync() error { return f() }

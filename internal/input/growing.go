@@ -84,6 +84,8 @@ func (r *Reader) startGrowing() bool {
 	}
 	if g.waiting = nil; err != nil {
 		switch {
+		case g.searched.Offset > 0 && g.from.Offset > 0 && (lines.err != nil || g.searched.Offset >= g.from.Offset):
+			r.err = err // An earlier run found a request before here, so the settings have gone wrong.
 		case lines.err == nil && r.config.SearchOn && r.config.formatFor(f.name, lines, true) == FormatAccessLog:
 			sample(lines, func([]byte) bool { g.searched = lines.here(); return false })
 			g.waiting = err
