@@ -22,9 +22,8 @@
 // outage and begins a new era, in which earlier failures no longer count.
 // Enough fresh successes end it too, and then the held records must answer for
 // their failures. Each of those raises the score again, so the successes must keep
-// coming. An outage that the handler declared is judged as if it had not
-// once its probes keep failing with plain errors, since the record that met it
-// may be a bad one too.
+// coming. The handler's word stops counting once the probes keep failing with
+// plain errors, since the record that met the outage may be a bad one too.
 //
 // A batch that fails is halved, and only a record that fails alone is a suspect.
 // Otherwise one bad record in a hundred would fail every batch, and look like an
